@@ -128,24 +128,11 @@ SearchLimits parse_search_limits(const Options& options) {
   return limits;
 }
 
-// A number of seconds, or numbers with units, as in 1h30m.
-double parse_duration_s(const std::string& text) {
+double parse_burn_s(const std::string& text) {
   constexpr double kLongestS = 7 * 24 * 3600;
-  const std::map<std::string, double> units{{"s", 1},    {"sec", 1},  {"m", 60},
-                                            {"min", 60}, {"h", 3600}, {"d", 24 * 3600}};
-  double total_s = parse_decimal(text).value_or(0);
-  for (std::string_view rest = total_s == 0 ? text : std::string_view(); !rest.empty();) {
-    const std::size_t unit_at = std::min(rest.find_first_not_of("0123456789."), rest.size());
-    const std::size_t end = std::min(rest.find_first_of("0123456789.", unit_at), rest.size());
-    const auto number = parse_decimal(rest.substr(0, unit_at));
-    const auto unit = units.find(std::string(rest.substr(unit_at, end - unit_at)));
-    if (!number || unit == units.end()) {
-      total_s = 0;
-      break;
-    }
-    total_s += *number * unit->second;
-    rest.remove_prefix(end);
-  }
+  const std::map<std::string_view, double> units_s{{"s", 1},    {"sec", 1},  {"m", 60},
+                                                   {"min", 60}, {"h", 3600}, {"d", 24 * 3600}};
+  const double total_s = parse_duration(text, units_s).value_or(0);
   if (total_s < 1 || total_s > kLongestS) {
     throw UsageError(fmt::format(
         "--burn cannot be {:?}; give a time from 1s to 7d, as in 90s, 10m or 1h30m", text));
@@ -155,7 +142,7 @@ double parse_duration_s(const std::string& text) {
 
 // A burn runs alone, unless other sections are asked for.
 void add_burn(Plan& plan, const Options& options, const std::string& duration) {
-  plan.burn_s = parse_duration_s(duration);
+  plan.burn_s = parse_burn_s(duration);
   if (!options.preset && !options.only && options.skip.empty()) {
     plan.sections.clear();
     plan.preset.name = burn_section().name;

@@ -44,16 +44,14 @@ std::optional<trace::Ns> parse_time(std::string_view flag, const std::optional<s
   if (!text) {
     return std::nullopt;
   }
-  const std::size_t digits = std::min(text->find_first_not_of("0123456789."), text->size());
-  const std::optional<double> number = parse_decimal(text->substr(0, digits));
-  const std::map<std::string, double> units_ns{{"", 1e9},   {"s", 1e9},  {"ms", 1e6},
-                                               {"us", 1e3}, {"m", 60e9}, {"h", 3600e9}};
-  const auto unit = units_ns.find(text->substr(digits));
-  if (!number || unit == units_ns.end()) {
+  const std::map<std::string_view, double> units_ns{
+      {"s", 1e9}, {"ms", 1e6}, {"us", 1e3}, {"m", 60e9}, {"h", 3600e9}};
+  const std::optional<double> time_ns = parse_duration(*text, units_ns, /*most_terms=*/1);
+  if (!time_ns) {
     throw UsageError(
         fmt::format("{} cannot be {:?}; give a time as in 1.5s, 200ms or 5m", flag, *text));
   }
-  return std::llround(std::min(*number * unit->second, 4e18));
+  return std::llround(std::min(*time_ns, 4e18));
 }
 
 trace::Trace load_captures(const std::vector<std::filesystem::path>& files,

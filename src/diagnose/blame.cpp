@@ -121,9 +121,7 @@ class Ballot {
 
   void look(std::uint32_t thread, Ns time_ns, const std::optional<std::string>& fallback_place) {
     const Stacks& stacks = study_->run->stacks;
-    const std::vector<const Range*> stack = stacks.user_stack_at(thread, time_ns);
-    const double weight =
-        stacks.recorded() == nullptr ? 1 : stacks.recorded()->look_for_user(thread, time_ns).weight;
+    const auto [stack, weight] = stacks.weighted_user_stack_at(thread, time_ns);
     if (const std::optional<Where> where = stacks.where_in(stack)) {
       wheres_[*where] += weight;
     }

@@ -201,13 +201,14 @@ class Chainer {
   void run() {
     std::vector<Index> moved(graph_->calls.size());
     chained_.reserve(moved.size() + moved.size() / 16);
+    LaunchWalk launches(*timeline_, *graph_);
     for (Index at = 0; at < moved.size(); ++at) {
       HostCall call = graph_->calls[at];
-      Process& process = processes_[timeline_->threads[call.thread].process];
+      Process& process = process_of(call);
       add_hidden_wait(process, call);
       call.drained =
           process.work.latest_ns() <= call.start_ns ? process.work.last_by(call.start_ns) : kNone;
-      learn_of_work(process, at);
+      launches.advance_to(at, [&](Index activity) { learn_of_work(process, activity); });
       call.awaited = awaited_by(process, call);
       moved[at] = append(process, call);
     }
@@ -225,22 +226,18 @@ class Chainer {
     Ends long_helper_calls;
   };
 
-  // All that is launched by the time of this call.
-  void learn_of_work(Process& process, Index call) {
-    for (; next_ < graph_->order.size(); ++next_) {
-      const Index at = graph_->order[next_];
-      const Index launch = graph_->nodes[at].call;
-      const Activity& activity = timeline_->activities[at];
-      if (launch == kNone ? activity.start_ns > graph_->calls[call].end_ns : launch > call) {
-        break;
-      }
-      if (graph_->nodes[at].is_stray) {
-        continue;
-      }
-      (launch == kNone ? process
-                       : processes_[timeline_->threads[graph_->calls[launch].thread].process])
-          .work.add(activity.end_ns, at);
+  Process& process_of(const HostCall& call) {
+    return processes_[timeline_->threads[call.thread].process];
+  }
+
+  // Work without a launch goes to the process that is `calling`.
+  void learn_of_work(Process& calling, Index at) {
+    const Node& node = graph_->nodes[at];
+    if (node.is_stray) {
+      return;
     }
+    Process& owner = node.call == kNone ? calling : process_of(graph_->calls[node.call]);
+    owner.work.add(timeline_->activities[at].end_ns, at);
   }
 
   Index awaited_by(const Process& process, const HostCall& call) const {
@@ -303,7 +300,6 @@ class Chainer {
   Graph* graph_;
   std::map<std::uint32_t, Process> processes_;
   std::vector<HostCall> chained_;
-  std::size_t next_ = 0;
 };
 
 }  // namespace

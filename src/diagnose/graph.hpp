@@ -60,6 +60,32 @@ struct Graph {
   bool is_xla = false;
 };
 
+// Goes through the activities in the order of their launches, keeping pace with the host's calls.
+class LaunchWalk {
+ public:
+  LaunchWalk(const trace::Timeline& timeline, const Graph& graph)
+      : timeline_(&timeline), graph_(&graph) {}
+
+  // Visits each new activity that is launched by the end of `call`; with kNone, all that are left.
+  // One without a launch counts from its own start.
+  void advance_to(Index call, const auto& visit) {
+    const Ns end_ns = call == kNone ? INT64_MAX : graph_->calls[call].end_ns;
+    for (; next_ < graph_->order.size(); ++next_) {
+      const Index at = graph_->order[next_];
+      const Index launch = graph_->nodes[at].call;
+      if (launch == kNone ? timeline_->activities[at].start_ns > end_ns : launch > call) {
+        break;
+      }
+      visit(at);
+    }
+  }
+
+ private:
+  const trace::Timeline* timeline_;
+  const Graph* graph_;
+  std::size_t next_ = 0;
+};
+
 // From a launch's return to its kernel's start on an idle card.
 inline constexpr Ns kLaunchLatencyNs = 4 * trace::kMicrosecond;
 

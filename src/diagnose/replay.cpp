@@ -36,23 +36,14 @@ class Replay {
         thread_ends_ns_(timeline.threads.size(), kNever) {}
 
   Replayed run() && {
-    std::size_t next = 0;
-    const auto run_work_up_to = [&](Index call, Ns time_ns) {
-      for (; next < graph_->order.size(); ++next) {
-        const Index at = graph_->order[next];
-        const Index launch = graph_->nodes[at].call;
-        if (launch == kNone ? timeline_->activities[at].start_ns > time_ns : launch > call) {
-          break;
-        }
-        run_activity(at);
-      }
-    };
+    LaunchWalk launches(*timeline_, *graph_);
+    const auto run_work = [&](Index activity) { run_activity(activity); };
     for (Index at = 0; at < graph_->calls.size(); ++at) {
       start_call(at);
-      run_work_up_to(at, graph_->calls[at].end_ns);
+      launches.advance_to(at, run_work);
       end_call(at);
     }
-    run_work_up_to(kNone, INT64_MAX);
+    launches.advance_to(kNone, run_work);
     return std::move(result_);
   }
 

@@ -111,21 +111,22 @@ std::vector<const Range*> Stacks::ranges_at(std::uint32_t thread, trace::Ns time
   return stack;
 }
 
-std::vector<const Range*> Stacks::user_stack_at(std::uint32_t thread, trace::Ns time_ns) const {
+Stacks::Weighted Stacks::weighted_user_stack_at(std::uint32_t thread, trace::Ns time_ns) const {
   if (recorded_) {
     std::vector<const Range*> stack = ranges_at(thread, time_ns);
-    recorded_->append_frames(recorded_->look_for_user(thread, time_ns).stack, stack);
-    return stack;
+    const RecordedLines::Sighting sighting = recorded_->look_for_user(thread, time_ns);
+    recorded_->append_frames(sighting.stack, stack);
+    return {std::move(stack), sighting.weight};
   }
   std::vector<const Range*> own = at(thread, time_ns);
   const bool has_frames =
       std::ranges::any_of(own, [](const Range* range) { return range->kind == RangeKind::frame; });
   if (has_frames || python_threads_.empty() || python_threads_.front() == thread) {
-    return own;
+    return {std::move(own)};
   }
   std::vector<const Range*> stack = at(python_threads_.front(), time_ns);
   stack.insert(stack.end(), own.begin(), own.end());
-  return stack;
+  return {std::move(stack)};
 }
 
 Hint Stacks::hint_of(const Range& range) const {

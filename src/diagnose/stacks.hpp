@@ -27,6 +27,11 @@ enum class Hint : std::uint8_t {
 // Answers what a host thread was doing at a moment.
 class Stacks {
  public:
+  struct Weighted {
+    std::vector<const trace::Range*> stack;
+    double weight = 1;  // In a recording, that of the sighting.
+  };
+
   explicit Stacks(const trace::Timeline& timeline);
 
   // Outermost first.
@@ -34,7 +39,10 @@ class Stacks {
 
   // The same, for a thread that has Python frames then. A backward pass launches from a thread that
   // has none, while the user's thread waits in backward().
-  std::vector<const trace::Range*> user_stack_at(std::uint32_t thread, trace::Ns time_ns) const;
+  std::vector<const trace::Range*> user_stack_at(std::uint32_t thread, trace::Ns time_ns) const {
+    return weighted_user_stack_at(thread, time_ns).stack;
+  }
+  Weighted weighted_user_stack_at(std::uint32_t thread, trace::Ns time_ns) const;
 
   Hint hint_of(const trace::Range& range) const;
   // That of the outermost range that has one: a loader that copies is loading.

@@ -4,12 +4,16 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "os/descriptor.hpp"
 
 namespace gpuscope::os {
 
 std::optional<std::string> environment_variable(const char* name);
+
+// As exec and posix_spawn take them: pointers into `words`, and then a null.
+std::vector<char*> c_strings(std::vector<std::string>& words);
 
 // From here on, Ctrl-C, SIGTERM and SIGHUP are noted instead of ending the process.
 void catch_stop_signals();

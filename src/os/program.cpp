@@ -23,16 +23,6 @@ namespace {
 constexpr std::array kPassedOn{SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
                                SIGUSR2, SIGALRM, SIGXCPU, SIGPWR};
 
-std::vector<char*> c_strings(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) {
-    pointers.push_back(word.data());
-  }
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 std::vector<std::string> environment_with(const std::map<std::string, std::string>& added) {
   std::vector<std::string> entries;
   for (char* const* entry = environ; *entry != nullptr; ++entry) {

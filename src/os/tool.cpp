@@ -89,10 +89,7 @@ std::optional<int> spawn_tool(const fs::path& tool, std::vector<std::string> arg
   }
 
   arguments.insert(arguments.begin(), tool.string());
-  std::vector<char*> pointers(arguments.size() + 1);
-  for (std::size_t at = 0; at < arguments.size(); ++at) {
-    pointers[at] = arguments[at].data();
-  }
+  const std::vector<char*> pointers = c_strings(arguments);
   pid_t child = 0;
   if (::posix_spawnp(&child, tool.c_str(), &streams, &attributes, pointers.data(), environ) != 0) {
     return std::nullopt;

@@ -126,6 +126,29 @@ std::optional<double> parse_scientific(std::string_view text) {
   return parse_real(text, std::chars_format::general);
 }
 
+std::optional<double> parse_duration(std::string_view text,
+                                     const std::map<std::string_view, double>& units,
+                                     int most_terms) {
+  constexpr std::string_view kDigits = "0123456789.";
+  if (text.find_first_not_of(kDigits) == std::string_view::npos) {
+    const std::optional<double> number = parse_decimal(text);
+    return number ? std::optional(*number * units.at("s")) : std::nullopt;
+  }
+  double total = 0;
+  for (int terms = 0; !text.empty(); ++terms) {
+    const std::size_t unit_at = std::min(text.find_first_not_of(kDigits), text.size());
+    const std::size_t end = std::min(text.find_first_of(kDigits, unit_at), text.size());
+    const std::optional<double> number = parse_decimal(text.substr(0, unit_at));
+    const auto unit = units.find(text.substr(unit_at, end - unit_at));
+    if (!number || unit == units.end() || terms == most_terms) {
+      return std::nullopt;
+    }
+    total += *number * unit->second;
+    text.remove_prefix(end);
+  }
+  return total;
+}
+
 std::string_view trimmed(std::string_view text) {
   const auto is_space = [](char one) {
     return one == ' ' || one == '\t' || one == '\r' || one == '\n';

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -6,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, Program, save
+
+from stacks import HELPERS, PROBE
 
 
 @pytest.fixture(scope="session")
@@ -53,6 +56,32 @@ def with_backends(installation, tmp_path):
         return Program(prefix)
 
     return make
+
+
+@pytest.fixture
+def start():
+    """Starts programs, with pipes to talk to them, and kills them after the test."""
+    with contextlib.ExitStack() as stack:
+
+        def launch(*command, **options):
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            child = stack.enter_context(subprocess.Popen(command, **pipes, **options))
+            stack.callback(child.kill)
+            return child
+
+        yield launch
+
+
+@pytest.fixture
+def native(start):
+    """Starts tests/stacks/native.cpp in one of its modes, and waits until it is ready."""
+
+    def launch(mode, program=HELPERS / "native_O2", **options):
+        child = start(program, mode, PROBE, **options)
+        assert child.stdout.readline() == "ready\n"
+        return child
+
+    return launch
 
 
 @pytest.fixture(autouse=True)
