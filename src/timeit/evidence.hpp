@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "support/maybe.hpp"
+#include "telemetry/sensors.hpp"
+
+namespace gpuscope::timeit {
+
+// One call on the host's clock, from its start.
+struct Turn {
+  double returned_ms = 0;
+  double finished_ms = 0;  // Its result was ready, and released.
+  double done_ms = 0;      // The GPUs were idle too.
+};
+
+// One call under CUPTI, which slows its launches but not its kernels.
+struct TracedTurn {
+  double done_ms = 0;
+  double busy_ms = 0;  // The union of its kernels, copies and memsets.
+  std::int64_t kernels = 0;
+};
+
+struct CardSeen {
+  std::string name;
+  int multiprocessors = 0;
+  std::int64_t memory_bytes = 0;
+  Maybe<double> max_clock_mhz;
+  std::vector<telemetry::Reading> readings;
+};
+
+// All that was observed of one subject.
+struct Evidence {
+  double first_ms = 0;
+  std::vector<Turn> turns;
+  Maybe<std::vector<TracedTurn>> traced;
+  std::vector<CardSeen> cards;  // Those that it used; none when it ran on the host alone.
+  bool has_idle_gpu = false;    // The process has a GPU in use, and this call gave it no work.
+  std::string result_dtype;
+};
+
+template <class Row, class Number>
+std::vector<double> column(const std::vector<Row>& rows, Number Row::* field) {
+  std::vector<double> values;
+  values.reserve(rows.size());
+  for (const Row& row : rows) {
+    values.push_back(static_cast<double>(row.*field));
+  }
+  return values;
+}
+
+// Of turns that were taken in pairs, the first's time over the second's.
+inline std::vector<double> paired_ratios(const std::vector<Turn>& first,
+                                         const std::vector<Turn>& second) {
+  std::vector<double> ratios = column(first, &Turn::done_ms);
+  for (std::size_t at = 0; at < ratios.size(); ++at) {
+    ratios[at] /= second[at].done_ms;
+  }
+  return ratios;
+}
+
+}  // namespace gpuscope::timeit

@@ -1,0 +1,196 @@
+#include "timeit/judgement.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+
+#include "measure/statistics.hpp"
+#include "support/text.hpp"
+#include "timeit/rates.hpp"
+#include "timeit/wording.hpp"
+
+namespace gpuscope::timeit {
+namespace {
+
+constexpr double kDrift = 1.05;
+
+Warning drift_warning(double early_ms, double late_ms) {
+  return {"drift",
+          fmt::format("the samples drift, from {} to {}; {}", format_ms(early_ms), format_ms(late_ms),
+                      late_ms > early_ms
+                          ? "the machine may be heating up or shared, or each call may leave more "
+                            "work for the next"
+                          : "the call was still warming up, so time it again or for more seconds")};
+}
+
+std::optional<Warning> find_drift(std::span<const double> samples_ms) {
+  // The least number for which each third has a 95% interval.
+  if (samples_ms.size() < 18) {
+    return std::nullopt;
+  }
+  const measure::Summary early = measure::summarize(samples_ms.first(samples_ms.size() / 3));
+  const measure::Summary late = measure::summarize(samples_ms.last(samples_ms.size() / 3));
+  // A microsecond comes and goes with the core that the thread happens to be on.
+  const auto exceeds = [](const measure::Summary& slow, const measure::Summary& fast) {
+    return slow.ci_low_ms > kDrift * fast.ci_high_ms + 0.001;
+  };
+  if (exceeds(early, late) || exceeds(late, early)) {
+    return drift_warning(early.median_ms, late.median_ms);
+  }
+  return std::nullopt;
+}
+
+std::optional<Warning> find_throttling(const CardSeen& card) {
+  static const std::map<std::string, std::string> kCauses{
+      {"sw_power_cap", "its power limit"},
+      {"sw_thermal_slowdown", "heat"},
+      {"hw_thermal_slowdown", "heat"},
+      {"hw_power_brake_slowdown", "its power supply"}};
+  std::vector<double> clocks_mhz;
+  std::vector<std::string> causes;
+  for (const telemetry::Reading& reading : card.readings) {
+    // The power cap's flag also rises while the clock stays at its top.
+    if (!card.max_clock_mhz || !reading.sm_clock_mhz || !reading.throttle_reasons ||
+        *reading.sm_clock_mhz >= 0.98 * *card.max_clock_mhz) {
+      continue;
+    }
+    bool is_held = false;
+    for (const std::string& reason : *reading.throttle_reasons) {
+      const auto cause = kCauses.find(reason);
+      is_held = is_held || cause != kCauses.end();
+      if (cause != kCauses.end() && std::ranges::find(causes, cause->second) == causes.end()) {
+        causes.push_back(cause->second);
+      }
+    }
+    if (is_held) {
+      clocks_mhz.push_back(*reading.sm_clock_mhz);
+    }
+  }
+  if (clocks_mhz.empty() || 5 * clocks_mhz.size() < card.readings.size()) {
+    return std::nullopt;
+  }
+  return Warning{"throttled",
+                 fmt::format("the card throttled to {:.0f} of its {:.0f} MHz because of {}, so the "
+                             "time depends on how long it has been busy; for the sustained figure, "
+                             "time it for some seconds",
+                             measure::median(clocks_mhz), *card.max_clock_mhz,
+                             list_words(causes, "and"))};
+}
+
+// Sets device_ms and kernels, or says why not.
+std::optional<Warning> add_trace(const Maybe<std::vector<TracedTurn>>& traced, Timing& timing) {
+  const auto untraced = [](const std::string& reason) {
+    return Warning{"untraced", "the GPU's own time is unknown: " + reason};
+  };
+  if (!traced) {
+    return untraced(traced.reason());
+  }
+  std::vector<double> shares;
+  for (const TracedTurn& turn : *traced) {
+    shares.push_back(turn.busy_ms / turn.done_ms);
+  }
+  const double share = measure::median(shares);
+  if (share > 1.01) {
+    return untraced("CUPTI reported more work than fits in the call; check that no other thread "
+                    "uses the GPU");
+  }
+  const double busy_ms = measure::median(column(*traced, &TracedTurn::busy_ms));
+  timing.kernels = std::llround(measure::median(column(*traced, &TracedTurn::kernels)));
+  if (busy_ms <= timing.median_ms) {
+    timing.device_ms = busy_ms;
+    return std::nullopt;
+  }
+  // The card was slower when it was traced than when it was timed. Its share of a call carries over.
+  timing.device_ms = std::min(1.0, share) * timing.median_ms;
+  return busy_ms > kDrift * timing.median_ms
+             ? std::optional(drift_warning(timing.median_ms, busy_ms))
+             : std::nullopt;
+}
+
+// Even in a loop, where the host runs ahead of the GPU, it could not keep it busy.
+std::optional<Warning> find_host_limit(const Timing& timing) {
+  if (!timing.device_ms || timing.dispatch_ms <= 1.1 * *timing.device_ms ||
+      *timing.device_ms >= 0.8 * timing.median_ms) {
+    return std::nullopt;
+  }
+  return Warning{"host-bound",
+                 fmt::format("the host limits this call: the GPU works for only {} of its {}; try a "
+                             "larger batch, a CUDA graph or less host code, or ask `gpuscope "
+                             "profile` for the line",
+                             format_ms(*timing.device_ms), format_ms(timing.median_ms))};
+}
+
+std::string device_names(const std::vector<CardSeen>& cards) {
+  std::vector<std::string> names;
+  names.reserve(cards.size());
+  for (const CardSeen& card : cards) {
+    names.push_back(card.name);
+  }
+  if (names.size() > 1 && std::ranges::count(names, names[0]) == std::ssize(names)) {
+    return fmt::format("{} × {}", names.size(), names[0]);
+  }
+  return names.empty() ? "host" : list_words(names, "and");
+}
+
+}  // namespace
+
+Timing judge(const Evidence& evidence, const Options& options) {
+  const std::vector<double> samples_ms = column(evidence.turns, &Turn::done_ms);
+  const measure::Summary summary = measure::summarize(samples_ms);
+  Timing timing{
+      .median_ms = summary.median_ms,
+      .dispatch_ms = measure::median(column(evidence.turns, &Turn::returned_ms)),
+      .p95_ms = summary.p95_ms,
+      .spread = (measure::quantile(samples_ms, 0.75) - measure::quantile(samples_ms, 0.25)) /
+                summary.median_ms,
+      .ci_low_ms = summary.ci_low_ms,
+      .ci_high_ms = summary.ci_high_ms,
+      .first_ms = evidence.first_ms,
+      .samples_ms = samples_ms,
+      .device = device_names(evidence.cards)};
+  const auto warn = [&](const std::optional<Warning>& warning) {
+    if (warning && std::ranges::count(timing.warnings, warning->kind, &Warning::kind) == 0) {
+      timing.warnings.push_back(*warning);
+    }
+  };
+  warn(find_drift(samples_ms));
+  if (!evidence.cards.empty()) {
+    warn(add_trace(evidence.traced, timing));
+    warn(find_host_limit(timing));
+  }
+  for (const CardSeen& card : evidence.cards) {
+    warn(find_throttling(card));
+  }
+  const double device_ms = timing.device_ms.value_or(0);
+  timing.rates =
+      rates_of(device_ms > 0 ? device_ms : timing.median_ms, evidence, options, timing.warnings);
+  timing.line = line_of(timing, evidence);
+  return timing;
+}
+
+Comparison judge(const Evidence& first, const Evidence& second, const Options& options) {
+  // Where code and data happen to lie in memory can move a time by this much, in every sample.
+  constexpr double kLeastRatio = 1.01;
+  const std::vector<double> ratios = paired_ratios(first.turns, second.turns);
+  const measure::MedianInterval interval = measure::median_interval(ratios);
+  Comparison comparison{
+      .first = judge(first, options),
+      .second = judge(second, options),
+      .ratio = measure::median(ratios),
+      .ci_low = interval.low,
+      .ci_high = interval.high,
+      .distinguishable = interval.confidence >= 0.95 &&
+                         (interval.low > kLeastRatio || interval.high < 1 / kLeastRatio)};
+  const double first_ms = comparison.first.device_ms.value_or(0);
+  const double second_ms = comparison.second.device_ms.value_or(0);
+  if (first_ms > 0 && second_ms > 0) {
+    comparison.device_ratio = first_ms / second_ms;
+  }
+  comparison.line = line_of(comparison, interval.confidence);
+  return comparison;
+}
+
+}  // namespace gpuscope::timeit

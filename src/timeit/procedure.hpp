@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "timeit/evidence.hpp"
+#include "timeit/timeit.hpp"
+
+namespace gpuscope::timeit {
+
+// Warms up one subject or two, times them in alternation, and then traces a few more calls.
+// Each gets the same number of turns.
+std::vector<Evidence> gather(const std::vector<Subject*>& subjects, const Options& options);
+
+}  // namespace gpuscope::timeit

@@ -1,0 +1,66 @@
+#include "timeit/timeit.hpp"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cmath>
+#include <mutex>
+
+#include "support/errors.hpp"
+#include "support/on_exit.hpp"
+#include "timeit/judgement.hpp"
+#include "timeit/procedure.hpp"
+#include "timeit/rates.hpp"
+
+namespace gpuscope::timeit {
+namespace {
+
+Options checked(Options options) {
+  for (const auto& [name, value] : {std::pair{"flops", options.flops},
+                                    {"bytes", options.bytes},
+                                    {"seconds", options.seconds}}) {
+    if (value && !(std::isfinite(*value) && *value > 0)) {
+      throw UsageError(fmt::format("{} must be a number above 0, not {}", name, *value));
+    }
+  }
+  if (options.samples && *options.samples < 1) {
+    throw UsageError(fmt::format("samples must be 1 or more, not {}", *options.samples));
+  }
+  if (options.samples && options.seconds) {
+    throw UsageError("seconds and samples both say when to stop; give only one");
+  }
+  options.dtype = options.dtype.empty() ? "" : checked_dtype(options.dtype);
+  return options;
+}
+
+// Two measurements at once would each wait for the other's work, and count it.
+std::vector<Evidence> gather_alone(const std::vector<Subject*>& subjects, const Options& options) {
+  static std::timed_mutex one_at_a_time;
+  thread_local bool is_measuring = false;
+  if (is_measuring) {
+    throw UsageError("a call that is being timed cannot time another; time the inner one alone");
+  }
+  is_measuring = true;
+  const OnExit done([] { is_measuring = false; });
+  std::unique_lock lock(one_at_a_time, std::defer_lock);
+  for (bool has_turn = lock.try_lock(); !has_turn;) {
+    subjects.front()->block([&] { has_turn = lock.try_lock_for(std::chrono::milliseconds(100)); });
+    subjects.front()->finish();  // Where a signal gets its chance.
+  }
+  return gather(subjects, options);
+}
+
+}  // namespace
+
+Timing time_call(Subject& subject, const Options& options) {
+  const Options valid = checked(options);
+  return judge(gather_alone({&subject}, valid).front(), valid);
+}
+
+Comparison compare_calls(Subject& first, Subject& second, const Options& options) {
+  const Options valid = checked(options);
+  const std::vector<Evidence> both = gather_alone({&first, &second}, valid);
+  return judge(both[0], both[1], valid);
+}
+
+}  // namespace gpuscope::timeit

@@ -1,0 +1,233 @@
+#include "timeit/tracer.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "nvidia/libraries.hpp"
+#include "os/clock.hpp"
+
+namespace gpuscope::timeit {
+namespace {
+
+constexpr std::array kTracedKinds{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                                  CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
+
+struct Span {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  int device = 0;
+  bool is_kernel = false;
+};
+
+// What CUPTI's callbacks, which take no argument of ours, have received.
+class Inbox {
+ public:
+  static Inbox& get() {
+    // NOLINTNEXTLINE(cppcoreguidelines-owning-memory): CUPTI may call back while the process ends.
+    static Inbox& one = *new Inbox;
+    return one;
+  }
+
+  void open(const nvidia::Cupti& cupti) {
+    const std::scoped_lock lock(mutex_);
+    next_record_ = cupti.cuptiActivityGetNextRecord;
+  }
+
+  static void lend(std::uint8_t** buffer, std::size_t* bytes, std::size_t* most_records) noexcept {
+    constexpr std::size_t kBufferBytes = std::size_t{256} << 10U;
+    const std::scoped_lock lock(get().mutex_);
+    auto owned = std::make_unique_for_overwrite<std::uint8_t[]>(kBufferBytes);
+    *buffer = owned.get();
+    *bytes = kBufferBytes;
+    *most_records = 0;
+    get().lent_[*buffer] = std::move(owned);
+  }
+
+  static void take_back(CUcontext /*context*/, std::uint32_t /*stream*/, std::uint8_t* buffer,
+                        std::size_t /*bytes*/, std::size_t filled_bytes) noexcept {
+    Inbox& inbox = get();
+    const std::scoped_lock lock(inbox.mutex_);
+    for (CUpti_Activity* record = nullptr;
+         filled_bytes > 0 && inbox.next_record_(buffer, filled_bytes, &record) == CUPTI_SUCCESS;) {
+      inbox.decode(*record);
+    }
+    inbox.lent_.erase(buffer);
+  }
+
+  std::vector<Span> take() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(spans_, {});
+  }
+
+ private:
+  void decode(const CUpti_Activity& record) {
+    nvidia::visit_work(record, [&](const auto& work) {
+      spans_.push_back({work.start, work.end, static_cast<int>(work.deviceId),
+                        record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL});
+    });
+  }
+
+  std::mutex mutex_;
+  decltype(cuptiActivityGetNextRecord)* next_record_ = nullptr;
+  std::map<const std::uint8_t*, std::unique_ptr<std::uint8_t[]>> lent_;
+  std::vector<Span> spans_;
+};
+
+template <class Action>
+auto or_untraceable(const Action& action) {
+  try {
+    return action();
+  } catch (const std::runtime_error& error) {
+    throw Untraceable(error.what());
+  }
+}
+
+}  // namespace
+
+class Tracer::Attachment {
+ public:
+  Attachment(const Gpus& gpus, OtherProfiler other) : gpus_(&gpus), cupti_(nvidia::load_cupti()) {
+    // Activities need no subscription, but it is the one way to learn that CUPTI is taken.
+    CUptiResult status = subscribe();
+    if (status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED &&
+        other == OtherProfiler::finished) {
+      // PyTorch's profiler keeps its place when it has finished, and takes it again by itself.
+      status = cupti_.can_detach() ? cupti_.cuptiFinalize() : CUPTI_SUCCESS;
+      status = cupti_.can_detach() && status == CUPTI_SUCCESS ? subscribe() : status;
+    }
+    cupti_.check(status, "attach");
+  }
+  Attachment(const Attachment&) = delete;
+  Attachment(Attachment&&) = delete;
+  Attachment& operator=(const Attachment&) = delete;
+  Attachment& operator=(Attachment&&) = delete;
+
+  // Each step is tried whatever became of the last: the measurement is over either way.
+  ~Attachment() {
+    const bool is_idle = wait_for_gpus();
+    for (const CUpti_ActivityKind kind : kTracedKinds) {
+      cupti_.cuptiActivityDisable(kind);
+    }
+    cupti_.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    if (subscriber_ != nullptr) {
+      cupti_.cuptiUnsubscribe(subscriber_);
+    }
+    // Even a CUPTI with nothing enabled slows every launch.
+    if (is_idle && cupti_.can_detach()) {
+      cupti_.cuptiFinalize();
+    }
+    Inbox::get().take();
+  }
+
+  void start() {
+    Inbox::get().open(cupti_);
+    cupti_.check(cupti_.cuptiActivityRegisterCallbacks(Inbox::lend, Inbox::take_back), "start");
+    for (const CUpti_ActivityKind kind : kTracedKinds) {
+      cupti_.check(cupti_.cuptiActivityEnable(kind), "trace the GPU");
+    }
+    began_ = read_clocks();
+  }
+
+  std::vector<Span> take() const {
+    std::size_t dropped = 0;
+    cupti_.check(cupti_.cuptiActivityFlushAll(0), "deliver its records");
+    cupti_.check(cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped), "count records");
+    std::vector<Span> spans = Inbox::get().take();
+    if (dropped > 0 || std::ranges::any_of(spans, [](const Span& span) {
+          return span.start == 0 || span.end < span.start;
+        })) {
+      throw Error("CUPTI lost some of the call's work; free some GPU memory, or time a part of it");
+    }
+    return spans;
+  }
+
+  double ms_per_tick() const {
+    const Clocks now = read_clocks();
+    const double ns = 1e9 * (now.host_s - began_.host_s) / static_cast<double>(now.ticks - began_.ticks);
+    return 1e-6 * (std::abs(ns - 1) < 0.1 ? 1 : ns);
+  }
+
+ private:
+  struct Clocks {
+    std::uint64_t ticks = 0;
+    double host_s = 0;
+  };
+
+  // Of a few tries the one that was least interrupted.
+  Clocks read_clocks() const {
+    Clocks best;
+    for (double tries = 0, least_s = INFINITY; tries < 5; ++tries) {
+      Clocks clocks{.host_s = os::monotonic_s()};
+      cupti_.check(cupti_.cuptiGetTimestamp(&clocks.ticks), "read its clock");
+      if (const double took_s = os::monotonic_s() - clocks.host_s; took_s < least_s) {
+        least_s = took_s;
+        best = clocks;
+      }
+    }
+    return best;
+  }
+
+  CUptiResult subscribe() {
+    const CUpti_CallbackFunc ignore = [](void*, CUpti_CallbackDomain, CUpti_CallbackId,
+                                         const void*) {};
+    CUpti_SubscriberHandle handle = nullptr;
+    const CUptiResult status = cupti_.cuptiSubscribe(&handle, ignore, nullptr);
+    subscriber_ = status == CUPTI_SUCCESS ? handle : nullptr;
+    return status;
+  }
+
+  bool wait_for_gpus() const noexcept {
+    try {
+      gpus_->synchronize();
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
+  const Gpus* gpus_;
+  nvidia::Cupti cupti_;
+  CUpti_SubscriberHandle subscriber_ = nullptr;
+  Clocks began_;
+};
+
+Tracer::Tracer(const Gpus& gpus, OtherProfiler other) {
+  // An injected profiler may bring a CUPTI of its own, which ours would not notice.
+  const char* const injected = std::getenv("CUDA_INJECTION64_PATH");
+  if (other == OtherProfiler::running || (injected != nullptr && *injected != '\0')) {
+    throw Untraceable("a profiler is running, and CUPTI serves one at a time; run without it");
+  }
+  or_untraceable([&] {
+    attachment_ = std::make_unique<Attachment>(gpus, other);
+    attachment_->start();
+  });
+  take();  // An earlier profiler may have left records.
+}
+
+Tracer::~Tracer() = default;
+
+Tracer::Work Tracer::take() {
+  std::vector<Span> spans = or_untraceable([&] { return attachment_->take(); });
+  std::ranges::sort(spans, {}, &Span::start);
+  Work work;
+  std::uint64_t covered = 0;
+  for (const Span& span : spans) {
+    const std::uint64_t from = std::max(span.start, covered);
+    covered = std::max(span.end, covered);
+    work.busy_ticks += static_cast<double>(covered - from);
+    work.kernels += span.is_kernel ? 1 : 0;
+    work.devices.insert(span.device);
+  }
+  return work;
+}
+
+double Tracer::ms_per_tick() const {
+  return or_untraceable([&] { return attachment_->ms_per_tick(); });
+}
+
+}  // namespace gpuscope::timeit

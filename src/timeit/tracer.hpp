@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <set>
+
+#include "timeit/gpus.hpp"
+#include "timeit/timeit.hpp"
+
+namespace gpuscope::timeit {
+
+// CUPTI cannot give the GPU's own times here, for the reason in the message.
+class Untraceable : public Error {
+ public:
+  using Error::Error;
+};
+
+// Has CUPTI report the work of every stream for as long as it lives, and leaves no cost behind.
+// Only one may live at a time.
+class Tracer {
+ public:
+  struct Work {
+    double busy_ticks = 0;  // The union of the kernels, copies and memsets.
+    std::int64_t kernels = 0;
+    std::set<int> devices;
+  };
+
+  // The GPUs must be idle, here and in take(). All three throw Untraceable.
+  Tracer(const Gpus& gpus, OtherProfiler other);
+  Tracer(const Tracer&) = delete;
+  Tracer(Tracer&&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  Tracer& operator=(Tracer&&) = delete;
+  ~Tracer();
+
+  // What has run since it was last asked.
+  Work take();
+  // A tick is a nanosecond, unless an earlier profiler has given CUPTI another clock.
+  double ms_per_tick() const;
+
+ private:
+  class Attachment;
+
+  std::unique_ptr<Attachment> attachment_;
+};
+
+}  // namespace gpuscope::timeit
