@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  include(cmake/WheelTools.cmake)
+endif()
 project(gpuscope VERSION 0.1.0 LANGUAGES CXX)
 
 option(GPUSCOPE_CUDA "Build the CUDA backend" ON)
+option(GPUSCOPE_PYTHON "Build the Python package" ON)
 option(BUILD_TESTING "Build the tests" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -46,11 +50,22 @@ find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 find_path(NVML_INCLUDE_DIR nvml.h REQUIRED
   PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
 
+find_path(CUPTI_INCLUDE_DIR cupti.h REQUIRED HINTS ${CUPTI_ROOT}
+  PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
+
 # What a user needs, without the tests.
 add_custom_target(product)
 
 include(cmake/Unity.cmake)
+add_subdirectory(src/timeit)
+if(GPUSCOPE_PYTHON)
+  add_subdirectory(python)
+endif()
+if(SKBUILD)
+  return()
+endif()
 add_subdirectory(src)
+include(cmake/Library.cmake)
 include(cmake/Package.cmake)
 
 if(BUILD_TESTING)

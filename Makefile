@@ -9,17 +9,22 @@ ARGS ?=
 # The interpreter that has PyTorch, for `versus` and `agree`.
 PYTHON ?= python3
 BUILD_DIR ?= build
+# Where `install` puts bin/, include/, lib/ and python/.
+PREFIX ?= $(HOME)/.local/opt/gpuscope
 
 TOOLS := .deps/build/bin
 CONFIGURE := CUDA='$(CUDA)' CUDA_ARCH='$(CUDA_ARCH)' scripts/configure
 
-.PHONY: all run test dist versus agree lint format clean
+.PHONY: all install run test dist versus agree lint format clean
 .NOTPARALLEL:
 
 # Build output goes to standard error, so that `make -s run ARGS=--json` prints JSON alone.
 all:
 	@$(CONFIGURE) $(BUILD_DIR) everyday >&2
 	@$(TOOLS)/cmake --build $(BUILD_DIR) --target product >&2
+
+install: all
+	@$(TOOLS)/cmake --install $(BUILD_DIR) --prefix '$(PREFIX)'
 
 run: all
 	@$(BUILD_DIR)/bin/gpuscope bench $(ARGS)

@@ -47,10 +47,13 @@ foreach(suite unit backends runs)
     PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1")
 endforeach()
 target_link_libraries(unit_tests PRIVATE rapidcheck)
+# The rest of the timer is tested as its users reach it, in tests/cli/test_timeit*.py.
+target_sources(unit_tests PRIVATE
+  ../src/timeit/judgement.cpp ../src/timeit/rates.cpp ../src/timeit/wording.cpp)
 add_dependencies(unit_tests fake_nvml)
 target_compile_definitions(unit_tests PRIVATE FAKE_NVML="$<TARGET_FILE:fake_nvml>")
 
-# For tests/cli/test_stacks.py.
+# For tests/cli/stacks.py.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_library(stacks_probe MODULE stacks/probe.cpp)
 target_link_libraries(stacks_probe PRIVATE gpuscope_core Threads::Threads)

@@ -1,8 +1,5 @@
-find_path(CUPTI_INCLUDE_DIR cupti.h REQUIRED HINTS ${CUPTI_ROOT}
-  PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
-
 # It lives in other people's processes, so it needs nothing but glibc and shows two symbols.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp ../stacks/own/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ../nvidia/*.cpp ../stacks/own/*.cpp)
 add_library(gpuscope-recorder MODULE ${sources} ../recording/settings.cpp ../recording/writer.cpp)
 set_target_properties(gpuscope-recorder PROPERTIES
   PREFIX "" CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "" INSTALL_RPATH_USE_LINK_PATH OFF

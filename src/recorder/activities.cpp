@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "recorder/threads.hpp"
+#include "support/overloaded.hpp"
 
 namespace gpuscope::recorder {
 namespace {
@@ -45,17 +46,6 @@ const char* name_of_overhead(CUpti_ActivityOverheadKind kind) {
 }
 
 bool has_times(const auto& record) { return record.start != 0 && record.end >= record.start; }
-
-std::string uuid_text(const CUuuid& uuid) {
-  std::string text = "GPU";
-  for (int at = 0; const char byte : uuid.bytes) {
-    text += at == 0 || at == 4 || at == 6 || at == 8 || at == 10 ? "-" : "";
-    const auto bits = static_cast<std::uint8_t>(byte);
-    text += {"0123456789abcdef"[bits / 16], "0123456789abcdef"[bits % 16]};
-    ++at;
-  }
-  return text;
-}
 
 }  // namespace
 
@@ -155,41 +145,33 @@ void Activities::add_kernel(const CUpti_ActivityKernel9& kernel, Writer& writer)
   add_work(Kind::kernel, kernel, {name, shape_id}, writer);
 }
 
-// Later versions of each record only add fields after those that are read here.
 bool Activities::decode(const CUpti_Activity& record, Writer& writer) {
-  const auto add_copy = [&](const auto& copy) {
-    const bool pageable = copy.srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ||
-                          copy.dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
-    if (copy.copyKind != CUPTI_ACTIVITY_MEMCPY_KIND_HTOH) {
-      add_work(Kind::copy, copy,
-               {static_cast<std::int64_t>(copy.bytes), copy.copyKind, pageable ? 1 : 0}, writer);
+  if (record.kind == CUPTI_ACTIVITY_KIND_OVERHEAD) {
+    const auto& overhead = reinterpret_cast<const CUpti_ActivityOverhead3&>(record);
+    const char* const name = name_of_overhead(overhead.overheadKind);
+    const int thread = overhead.objectKind == CUPTI_ACTIVITY_OBJECT_THREAD
+                           ? thread_with_handle(overhead.objectId.pt.threadId)
+                           : 0;
+    if (name != nullptr && thread != 0 && has_times(overhead)) {
+      writer.add(Kind::overhead,
+                 {static_cast<Ns>(overhead.start) - journal_->settings().origin_ns, thread,
+                  static_cast<Ns>(overhead.end - overhead.start), writer.name(name)});
     }
-  };
-  if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
-    add_kernel(reinterpret_cast<const CUpti_ActivityKernel9&>(record), writer);
-  } else if (record.kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
-    add_copy(reinterpret_cast<const CUpti_ActivityMemcpy6&>(record));
-  } else if (record.kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
-    add_copy(reinterpret_cast<const CUpti_ActivityMemcpyPtoP4&>(record));
-  } else if (record.kind == CUPTI_ACTIVITY_KIND_MEMSET) {
-    const auto& fill = reinterpret_cast<const CUpti_ActivityMemset4&>(record);
-    add_work(Kind::fill, fill, {static_cast<std::int64_t>(fill.bytes)}, writer);
-  } else {
-    if (record.kind == CUPTI_ACTIVITY_KIND_OVERHEAD) {
-      const auto& overhead = reinterpret_cast<const CUpti_ActivityOverhead3&>(record);
-      const char* const name = name_of_overhead(overhead.overheadKind);
-      const int thread = overhead.objectKind == CUPTI_ACTIVITY_OBJECT_THREAD
-                             ? thread_with_handle(overhead.objectId.pt.threadId)
-                             : 0;
-      if (name != nullptr && thread != 0 && has_times(overhead)) {
-        writer.add(Kind::overhead,
-                   {static_cast<Ns>(overhead.start) - journal_->settings().origin_ns, thread,
-                    static_cast<Ns>(overhead.end - overhead.start), writer.name(name)});
-      }
-    }
-    return false;
   }
-  return true;
+  return nvidia::visit_work(
+      record,
+      Overloaded{[&](const CUpti_ActivityKernel9& kernel) { add_kernel(kernel, writer); },
+                 [&](const CUpti_ActivityMemset4& fill) {
+                   add_work(Kind::fill, fill, {static_cast<std::int64_t>(fill.bytes)}, writer);
+                 },
+                 [&](const auto& copy) {
+                   const bool pageable = copy.srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ||
+                                         copy.dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+                   add_work(
+                       Kind::copy, copy,
+                       {static_cast<std::int64_t>(copy.bytes), copy.copyKind, pageable ? 1 : 0},
+                       writer);
+                 }});
 }
 
 void Activities::describe_devices(const Driver& driver) {
@@ -210,15 +192,15 @@ void Activities::describe_devices(const Driver& driver) {
     const bool has_name = driver.cuDeviceGetName(name.data(), 255, device) == CUDA_SUCCESS;
     const bool has_uuid = driver.cuDeviceGetUuid_v2(&uuid, device) == CUDA_SUCCESS;
     const bool has_bytes = driver.cuDeviceTotalMem_v2(&bytes, device) == CUDA_SUCCESS;
-    journal_->note(
-        Kind::device,
-        {device, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-         10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-             attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-         attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
-         attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
-         has_bytes ? static_cast<std::int64_t>(bytes) : 0},
-        std::string(has_name ? name.data() : "") + '\0' + (has_uuid ? uuid_text(uuid) : "") + '\0');
+    journal_->note(Kind::device,
+                   {device, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                    10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+                    attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+                    attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+                    has_bytes ? static_cast<std::int64_t>(bytes) : 0},
+                   std::string(has_name ? name.data() : "") + '\0' +
+                       (has_uuid ? nvidia::uuid_text(uuid) : "") + '\0');
   }
 }
 

@@ -7,8 +7,8 @@
 #include <set>
 #include <span>
 
+#include "recorder/driver.hpp"
 #include "recorder/journal.hpp"
-#include "recorder/libraries.hpp"
 
 namespace gpuscope::recorder {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "recorder/driver.hpp"
 #include "recorder/journal.hpp"
-#include "recorder/libraries.hpp"
 #include "stacks/own/own_stack.hpp"
 
 namespace gpuscope::recorder {

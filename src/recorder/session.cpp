@@ -15,8 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Before CUDA 12.6, CUPTI could crash a program with CUDA graphs when attached a second time.
-constexpr std::uint32_t kFirstThatDetaches = 24;
 // Far above the driver's ids, which are under 1,000 in CUDA 13.
 constexpr CUpti_CallbackId kMostCallbacks = 2048;
 constexpr auto kTick = 100ms;
@@ -227,7 +225,7 @@ void Session::tick() {
 void Session::attach() {
   if (!cupti_) {
     driver_ = std::make_unique<Driver>(load_driver());
-    cupti_ = std::make_unique<Cupti>(load_cupti());
+    cupti_ = std::make_unique<Cupti>(nvidia::load_cupti());
     activities_ = std::make_unique<Activities>(*cupti_, journal_);
     for (CUpti_CallbackId id = 0; id < kMostCallbacks; ++id) {
       const char* name = nullptr;
@@ -299,7 +297,7 @@ bool Session::has_just_captured() const {
 
 // False if that is not safe now. A GPU that stays busy hides what a quiet CUPTI costs.
 bool Session::detach(CUcontext context) {
-  if (cupti_->version < kFirstThatDetaches || activities_->is_entangled() || context == nullptr) {
+  if (!cupti_->can_detach() || activities_->is_entangled() || context == nullptr) {
     return false;
   }
   {

@@ -13,7 +13,8 @@ using OpenedSensors = Maybe<std::shared_ptr<telemetry::Sensors>>;
 
 // Starting NVML can take longer than a whole measurement, so it stays open for the next.
 const OpenedSensors& sensors_of(const std::string& uuid) {
-  // NOLINTNEXTLINE(cppcoreguidelines-owning-memory): NVML may be gone before static destructors run.
+  // NOLINTNEXTLINE(cppcoreguidelines-owning-memory): NVML may be gone before static destructors
+  // run.
   static auto& opened = *new std::map<std::string, OpenedSensors>;
   if (!opened.contains(uuid)) {
     opened[uuid] = telemetry::open_sensors(uuid);

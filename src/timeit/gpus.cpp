@@ -146,7 +146,8 @@ void Gpus::refresh() {
   for (CUdevice device = 0; device < count; ++device) {
     unsigned flags = 0;
     int is_active = 0;
-    if (std::ranges::none_of(contexts_, [&](auto& known) { return known->is_primary_of(device); })) {
+    if (std::ranges::none_of(contexts_,
+                             [&](auto& known) { return known->is_primary_of(device); })) {
       api_->check(api_->cuDevicePrimaryCtxGetState(device, &flags, &is_active),
                   "looked for its context");
     }

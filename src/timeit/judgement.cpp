@@ -18,12 +18,13 @@ namespace {
 constexpr double kDrift = 1.05;
 
 Warning drift_warning(double early_ms, double late_ms) {
-  return {"drift",
-          fmt::format("the samples drift, from {} to {}; {}", format_ms(early_ms), format_ms(late_ms),
-                      late_ms > early_ms
-                          ? "the machine may be heating up or shared, or each call may leave more "
-                            "work for the next"
-                          : "the call was still warming up, so time it again or for more seconds")};
+  return {
+      "drift",
+      fmt::format("the samples drift, from {} to {}; {}", format_ms(early_ms), format_ms(late_ms),
+                  late_ms > early_ms
+                      ? "the machine may be heating up or shared, or each call may leave more "
+                        "work for the next"
+                      : "the call was still warming up, so time it again or for more seconds")};
 }
 
 std::optional<Warning> find_drift(std::span<const double> samples_ms) {
@@ -72,12 +73,12 @@ std::optional<Warning> find_throttling(const CardSeen& card) {
   if (clocks_mhz.empty() || 5 * clocks_mhz.size() < card.readings.size()) {
     return std::nullopt;
   }
-  return Warning{"throttled",
-                 fmt::format("the card throttled to {:.0f} of its {:.0f} MHz because of {}, so the "
-                             "time depends on how long it has been busy; for the sustained figure, "
-                             "time it for some seconds",
-                             measure::median(clocks_mhz), *card.max_clock_mhz,
-                             list_words(causes, "and"))};
+  return Warning{
+      "throttled",
+      fmt::format("the card throttled to {:.0f} of its {:.0f} MHz because of {}, so the "
+                  "time depends on how long it has been busy; for the sustained figure, "
+                  "time it for some seconds",
+                  measure::median(clocks_mhz), *card.max_clock_mhz, list_words(causes, "and"))};
 }
 
 // Sets device_ms and kernels, or says why not.
@@ -94,8 +95,9 @@ std::optional<Warning> add_trace(const Maybe<std::vector<TracedTurn>>& traced, T
   }
   const double share = measure::median(shares);
   if (share > 1.01) {
-    return untraced("CUPTI reported more work than fits in the call; check that no other thread "
-                    "uses the GPU");
+    return untraced(
+        "CUPTI reported more work than fits in the call; check that no other thread "
+        "uses the GPU");
   }
   const double busy_ms = measure::median(column(*traced, &TracedTurn::busy_ms));
   timing.kernels = std::llround(measure::median(column(*traced, &TracedTurn::kernels)));
@@ -103,7 +105,8 @@ std::optional<Warning> add_trace(const Maybe<std::vector<TracedTurn>>& traced, T
     timing.device_ms = busy_ms;
     return std::nullopt;
   }
-  // The card was slower when it was traced than when it was timed. Its share of a call carries over.
+  // The card was slower when it was traced than when it was timed. Its share of a call carries
+  // over.
   timing.device_ms = std::min(1.0, share) * timing.median_ms;
   return busy_ms > kDrift * timing.median_ms
              ? std::optional(drift_warning(timing.median_ms, busy_ms))
@@ -116,11 +119,12 @@ std::optional<Warning> find_host_limit(const Timing& timing) {
       *timing.device_ms >= 0.8 * timing.median_ms) {
     return std::nullopt;
   }
-  return Warning{"host-bound",
-                 fmt::format("the host limits this call: the GPU works for only {} of its {}; try a "
-                             "larger batch, a CUDA graph or less host code, or ask `gpuscope "
-                             "profile` for the line",
-                             format_ms(*timing.device_ms), format_ms(timing.median_ms))};
+  return Warning{
+      "host-bound",
+      fmt::format("the host limits this call: the GPU works for only {} of its {}; try a "
+                  "larger batch, a CUDA graph or less host code, or ask `gpuscope "
+                  "profile` for the line",
+                  format_ms(*timing.device_ms), format_ms(timing.median_ms))};
 }
 
 std::string device_names(const std::vector<CardSeen>& cards) {

@@ -98,7 +98,8 @@ void take_turns(std::vector<Runner>& runners, const Options& options) {
     for (Runner* const runner : order) {
       if (options.cold) {
         runner->stopwatch.flush_cache();
-      } else if (order.size() > 1 && (options.samples || runner->warm.done_ms < kLongestSettledMs)) {
+      } else if (order.size() > 1 &&
+                 (options.samples || runner->warm.done_ms < kLongestSettledMs)) {
         runner->stopwatch.turn();  // The other has had the caches.
       }
       runner->evidence.turns.push_back(runner->stopwatch.turn());
@@ -191,8 +192,9 @@ void measure_with_gpus(std::vector<Runner>& runners, const Gpus& gpus, const Opt
       evidence.has_idle_gpu = true;
       must_repeat = move_to_host(runner, options) || must_repeat;
     } else if (evidence.cards.empty()) {
-      throw Error("the call used a GPU through a context that the timer cannot wait for; make that "
-                  "context current on the calling thread");
+      throw Error(
+          "the call used a GPU through a context that the timer cannot wait for; make that "
+          "context current on the calling thread");
     }
   }
   if (must_repeat) {

@@ -13,9 +13,12 @@ namespace {
 
 std::string short_dtype(std::string_view name) {
   name.remove_prefix(name.rfind('.') + 1);
-  constexpr auto kSpellings = std::to_array<std::pair<std::string_view, std::string_view>>(
-      {{"float64", "fp64"}, {"float32", "fp32"}, {"float16", "fp16"}, {"bfloat16", "bf16"},
-       {"float8", "fp8"}});
+  constexpr auto kSpellings =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"float64", "fp64"},
+                                                                    {"float32", "fp32"},
+                                                                    {"float16", "fp16"},
+                                                                    {"bfloat16", "bf16"},
+                                                                    {"float8", "fp8"}});
   for (const auto& [full, brief] : kSpellings) {
     if (name.substr(0, name.find('_')) == full) {
       return std::string(brief);
@@ -47,16 +50,17 @@ const bench::Card* known_card(const std::vector<CardSeen>& cards) {
   if (cards.size() != 1) {
     return nullptr;
   }
-  const Maybe<const bench::Card*> card = bench::find_card({.processors = cards[0].multiprocessors,
-                                                           .gpu_name = cards[0].name,
-                                                           .total_vram_bytes = cards[0].memory_bytes});
+  const Maybe<const bench::Card*> card =
+      bench::find_card({.processors = cards[0].multiprocessors,
+                        .gpu_name = cards[0].name,
+                        .total_vram_bytes = cards[0].memory_bytes});
   return card ? *card : nullptr;
 }
 
 }  // namespace
 
 std::string checked_dtype(const std::string& name) {
-  const std::vector<std::string> known{"fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"};
+  const std::vector<std::string> known{"fp64", "fp32", "tf32", "fp16", "bf16", "fp8"};
   std::string brief = short_dtype(lower_case(name));
   if (std::ranges::find(known, brief) == known.end()) {
     throw UsageError(unknown_name("dtype", name, known));
@@ -67,7 +71,8 @@ std::string checked_dtype(const std::string& name) {
 Rates rates_of(double work_ms, const Evidence& evidence, const Options& options,
                std::vector<Warning>& warnings) {
   Rates rates;
-  const bench::Card* const card = options.flops || options.bytes ? known_card(evidence.cards) : nullptr;
+  const bench::Card* const card =
+      options.flops || options.bytes ? known_card(evidence.cards) : nullptr;
   if (options.flops) {
     const double tflops = *options.flops / work_ms / 1e9;
     rates.tflops = tflops;
@@ -88,7 +93,8 @@ Rates rates_of(double work_ms, const Evidence& evidence, const Options& options,
   }
   if (rates.flops_share > 1) {
     warnings.push_back({"above-peak", fmt::format("the rate is above the card's {} peak; check "
-                                                  "flops and dtype", rates.dtype)});
+                                                  "flops and dtype",
+                                                  rates.dtype)});
   }
   if (rates.bytes_share > 1) {
     warnings.push_back(

@@ -96,9 +96,12 @@ class Tracer::Attachment {
     CUptiResult status = subscribe();
     if (status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED &&
         other == OtherProfiler::finished) {
-      // PyTorch's profiler keeps its place when it has finished, and takes it again by itself.
-      status = cupti_.can_detach() ? cupti_.cuptiFinalize() : CUPTI_SUCCESS;
-      status = cupti_.can_detach() && status == CUPTI_SUCCESS ? subscribe() : status;
+      // PyTorch's profiler keeps its place when it has finished, and can start without it.
+      if (!cupti_.can_detach()) {
+        return;
+      }
+      cupti_.check(cupti_.cuptiFinalize(), "detach from a finished profiler");
+      status = subscribe();
     }
     cupti_.check(status, "attach");
   }
@@ -148,7 +151,8 @@ class Tracer::Attachment {
 
   double ms_per_tick() const {
     const Clocks now = read_clocks();
-    const double ns = 1e9 * (now.host_s - began_.host_s) / static_cast<double>(now.ticks - began_.ticks);
+    const double ns =
+        1e9 * (now.host_s - began_.host_s) / static_cast<double>(now.ticks - began_.ticks);
     return 1e-6 * (std::abs(ns - 1) < 0.1 ? 1 : ns);
   }
 

@@ -62,16 +62,17 @@ std::string line_of(const Comparison& comparison, double confidence) {
     const double shown = flips ? 1 / ratio : ratio;
     return format_significant(shown, shown >= 1 && shown < 1.1 ? 4 : 3);
   };
-  const std::string interval =
-      fmt::format("{} to {} with {:.0f}% confidence", times(flips ? comparison.ci_high : comparison.ci_low),
-                  times(flips ? comparison.ci_low : comparison.ci_high),
-                  std::floor(100 * std::min(confidence, 0.95) + 1e-9));
+  const std::string interval = fmt::format("{} to {} with {:.0f}% confidence",
+                                           times(flips ? comparison.ci_high : comparison.ci_low),
+                                           times(flips ? comparison.ci_low : comparison.ci_high),
+                                           std::floor(100 * std::min(confidence, 0.95) + 1e-9));
   std::string line =
       comparison.distinguishable
           ? fmt::format("The {} is {}× as fast as the {} ({})", flips ? "first" : "second",
                         times(comparison.ratio), flips ? "second" : "first", interval)
           : fmt::format("The two cannot be told apart (their ratio is {})", interval);
-  line += fmt::format(": {} against {} a call", format_ms(one.median_ms), format_ms(other.median_ms));
+  line +=
+      fmt::format(": {} against {} a call", format_ms(one.median_ms), format_ms(other.median_ms));
   if (one.device_ms && other.device_ms) {
     line += fmt::format(", of which the GPU works {} against {}", format_ms(*one.device_ms),
                         format_ms(*other.device_ms));

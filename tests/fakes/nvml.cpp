@@ -56,8 +56,9 @@ nvmlReturn_t nvmlInit_v2() {
 nvmlReturn_t nvmlShutdown() { return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* out) {
+  const char* const stand_in = std::getenv("FAKE_NVML_CARD");  // For whichever is asked for.
   for (nvmlDevice_st& card : cards()) {
-    if (card.uuid == uuid) {
+    if (card.uuid == (stand_in == nullptr ? uuid : stand_in)) {
       return answer(out, &card);
     }
   }

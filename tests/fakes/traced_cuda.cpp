@@ -1,5 +1,6 @@
 // A driver and its CUPTI, with one stream on a card whose kernels take the time that they are told
 // to. FAKE_CUPTI_VERSION sets the version; with FAKE_CUPTI_TAKEN it has a subscriber already.
+// The other FAKE_ variables that it reads are for the timer's tests, and explained where they are.
 #include "fakes/traced_cuda.hpp"
 
 #include <cupti.h>
@@ -43,6 +44,11 @@ struct State {
   std::uint32_t correlation = 0;
   std::uint64_t busy_until_ns = 0;
   int detachments = 0;
+  bool has_started = false;
+  bool has_failed = false;
+  int held = 0;  // Contexts and allocations.
+  int flushes = 0;
+  std::uint64_t side_busy_until_ns = 0;
 };
 
 State& state() {
@@ -55,9 +61,15 @@ std::uint64_t now_ns() {
   return static_cast<std::uint64_t>(Clock::now().time_since_epoch() / std::chrono::nanoseconds(1));
 }
 
+// PyTorch's profiler leaves CUPTI counting the processor's cycles.
+std::uint64_t ticks_of(std::uint64_t ns) {
+  return std::getenv("FAKE_CUPTI_CYCLES") == nullptr ? ns : 3 * ns;
+}
+
 void wait_for_card() {
   std::unique_lock lock(state().mutex);
-  const Clock::time_point until(std::chrono::nanoseconds(state().busy_until_ns));
+  const Clock::time_point until(
+      std::chrono::nanoseconds(std::max(state().busy_until_ns, state().side_busy_until_ns)));
   lock.unlock();
   std::this_thread::sleep_until(until);
 }
@@ -87,9 +99,11 @@ void queue(auto& record, const Work& work, std::uint32_t correlation, std::uint6
   const std::scoped_lock lock(state().mutex);
   record.correlationId = correlation;
   record.streamId = 7;
-  record.start = std::max(now_ns() + 3000, state().busy_until_ns + 1000);
-  record.end = state().busy_until_ns = record.start + length_ns;
-  if (state().traces) {
+  const std::uint64_t start_ns = std::max(now_ns() + 3000, state().busy_until_ns + 1000);
+  state().busy_until_ns = start_ns + length_ns;
+  record.start = ticks_of(start_ns);
+  record.end = ticks_of(state().busy_until_ns);
+  if (state().traces && std::getenv("FAKE_CUPTI_SILENT") == nullptr) {
     state().records.emplace_back(state().busy_until_ns, work);
   }
 }
@@ -103,6 +117,7 @@ CUptiResult change(const auto& action) {
 }  // namespace
 
 void pretend_start() {
+  change([](State& all) { all.has_started = true; });
   ::pthread_atfork(nullptr, nullptr, [] { std::construct_at(&state().mutex); });
   const char* const file = std::getenv("CUDA_INJECTION64_PATH");
   // NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the real driver does just this.
@@ -125,6 +140,21 @@ void pretend_launch(const char* kernel, int microseconds) {
     queue(work.kernel, work, correlation, 1000 * static_cast<std::uint64_t>(microseconds));
   });
 }
+
+void pretend_launch_aside(int microseconds) {
+  const std::scoped_lock lock(state().mutex);
+  std::swap(state().busy_until_ns, state().side_busy_until_ns);
+  pretend_launch("aside", microseconds);
+  std::swap(state().busy_until_ns, state().side_busy_until_ns);
+}
+
+void pretend_fail() {
+  change([](State& all) { all.has_failed = true; });
+}
+
+int pretend_held() { return state().held + (state().traces ? 1 : 0); }
+
+int pretend_flushes() { return state().flushes; }
 
 void pretend_upload(const void* bytes, std::size_t count) {
   const cuMemcpyHtoDAsync_v2_params parameters{0, bytes, count, nullptr};
@@ -166,11 +196,64 @@ CUresult cuCtxSetCurrent(CUcontext /*context*/) { return CUDA_SUCCESS; }
 
 CUresult cuCtxSynchronize() {
   wait_for_card();
+  return state().has_failed ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult /*status*/, const char** name) {
+  *name = "PRETEND_ERROR";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  *count = 1;
+  return state().has_started ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice /*device*/, unsigned* /*flags*/, int* is_active) {
+  *is_active = 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  *context = reinterpret_cast<CUcontext>(&state());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice /*device*/) {
+  ++state().held;
+  return cuCtxGetCurrent(context);
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice /*device*/) {
+  --state().held;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  *device = 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr* memory, std::size_t /*bytes*/) {
+  *memory = 1;
+  ++state().held;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree_v2(CUdeviceptr /*memory*/) {
+  --state().held;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8_v2(CUdeviceptr /*memory*/, unsigned char /*value*/, std::size_t /*bytes*/) {
+  ++state().flushes;
+  pretend_launch("memset", 700);
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
-  std::strncpy(name, "Pretend GPU", static_cast<std::size_t>(length));
+  const char* const card = std::getenv("FAKE_CARD");  // With the size of an H100.
+  std::strncpy(name, card == nullptr ? "Pretend GPU" : card, static_cast<std::size_t>(length));
   return CUDA_SUCCESS;
 }
 
@@ -179,18 +262,24 @@ CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice /*device*/) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetAttribute(int* /*value*/, CUdevice_attribute /*which*/, CUdevice /*device*/) {
-  return CUDA_ERROR_NOT_SUPPORTED;
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice /*device*/) {
+  *value = which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? 132 : 50 << 20;
+  return std::getenv("FAKE_CARD") == nullptr ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
 }
 
 CUresult cuDeviceTotalMem_v2(std::size_t* bytes, CUdevice /*device*/) {
-  *bytes = std::size_t{1} << 33U;
+  *bytes = std::size_t{std::getenv("FAKE_CARD") == nullptr ? 8U : 80U} << 30U;
   return CUDA_SUCCESS;
 }
 
 CUptiResult cuptiGetVersion(std::uint32_t* version) {
   const char* const text = std::getenv("FAKE_CUPTI_VERSION");
   *version = text == nullptr ? CUPTI_API_VERSION : static_cast<std::uint32_t>(std::stoul(text));
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(std::uint64_t* ticks) {
+  *ticks = ticks_of(now_ns());
   return CUPTI_SUCCESS;
 }
 
@@ -201,7 +290,7 @@ CUptiResult cuptiGetResultString(CUptiResult /*result*/, const char** text) {
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback,
                            void* /*data*/) {
-  if (std::getenv("FAKE_CUPTI_TAKEN") != nullptr) {
+  if (std::getenv("FAKE_CUPTI_TAKEN") != nullptr && pretend_detachments() == 0) {
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   }
   *subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&state());
@@ -271,7 +360,7 @@ CUptiResult cuptiActivityGetNextRecord(std::uint8_t* buffer, std::size_t filled,
 
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, std::uint32_t /*stream*/,
                                               std::size_t* dropped) {
-  *dropped = 0;
+  *dropped = std::getenv("FAKE_CUPTI_DROPS") == nullptr ? 0 : 1;
   return CUPTI_SUCCESS;
 }
 

@@ -1,4 +1,4 @@
-#include "recorder/libraries.hpp"
+#include "nvidia/libraries.hpp"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <vector>
 
-namespace gpuscope::recorder {
+namespace gpuscope::nvidia {
 namespace {
 
 // CUDA 12.0 to 12.9, and 13.0 to 13.3, agree in every field that is read.
@@ -91,12 +91,17 @@ void Cupti::check(CUptiResult status, const char* doing) const {
   }
 }
 
-Driver load_driver() {
-  void* const library = ::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) {
-    throw std::runtime_error("the driver's library is not loaded as libcuda.so.1");
+void* loaded_driver() { return ::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD); }
+
+std::string uuid_text(const CUuuid& uuid) {
+  std::string text = "GPU";
+  for (int at = 0; const char byte : uuid.bytes) {
+    text += at == 0 || at == 4 || at == 6 || at == 8 || at == 10 ? "-" : "";
+    const auto bits = static_cast<std::uint8_t>(byte);
+    text += {"0123456789abcdef"[bits / 16], "0123456789abcdef"[bits % 16]};
+    ++at;
   }
-  return {Functions(library)};
+  return text;
 }
 
 Cupti load_cupti() {
@@ -108,7 +113,7 @@ Cupti load_cupti() {
           !can_decode(version)) {
         throw std::runtime_error(place + " has CUPTI version " + std::to_string(version) +
                                  ", and only those of CUDA 12.0 to 13.3 can be decoded; update "
-                                 "gpuscope, or use --nsys");
+                                 "gpuscope");
       }
       return {functions, version};
     }
@@ -118,4 +123,4 @@ Cupti load_cupti() {
       "GPUSCOPE_CUPTI to the path of libcupti.so");
 }
 
-}  // namespace gpuscope::recorder
+}  // namespace gpuscope::nvidia

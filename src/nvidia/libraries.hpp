@@ -6,7 +6,7 @@
 #include <string>
 
 // NVIDIA's libraries, as the process has them. Failures throw std::runtime_error.
-namespace gpuscope::recorder {
+namespace gpuscope::nvidia {
 
 class Functions {
  public:
@@ -27,16 +27,6 @@ class Functions {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator takes none.
 #define GPUSCOPE_FUNCTION(name) decltype(::name)* name = functions.find<decltype(::name)>(#name)
 
-struct Driver {
-  Functions functions{nullptr};
-  GPUSCOPE_FUNCTION(cuCtxSetCurrent);
-  GPUSCOPE_FUNCTION(cuCtxSynchronize);
-  GPUSCOPE_FUNCTION(cuDeviceGetName);
-  GPUSCOPE_FUNCTION(cuDeviceGetUuid_v2);
-  GPUSCOPE_FUNCTION(cuDeviceGetAttribute);
-  GPUSCOPE_FUNCTION(cuDeviceTotalMem_v2);
-};
-
 struct Cupti {
   Functions functions{nullptr};
   std::uint32_t version = 0;
@@ -51,15 +41,45 @@ struct Cupti {
   GPUSCOPE_FUNCTION(cuptiActivityFlushAll);
   GPUSCOPE_FUNCTION(cuptiActivityGetNextRecord);
   GPUSCOPE_FUNCTION(cuptiActivityGetNumDroppedRecords);
+  GPUSCOPE_FUNCTION(cuptiGetTimestamp);
   GPUSCOPE_FUNCTION(cuptiFinalize);
+
+  // Before CUDA 12.6, CUPTI could crash a program with CUDA graphs when attached a second time.
+  bool can_detach() const { return version >= 24; }
 
   // `doing` completes "CUPTI could not …".
   void check(CUptiResult status, const char* doing) const;
 };
 
-Driver load_driver();
+// For Functions. Null unless the program has loaded it.
+void* loaded_driver();
 
 // The program's own CUPTI where it has one: a second under the same name would displace it.
 Cupti load_cupti();
 
-}  // namespace gpuscope::recorder
+// As NVML spells it: "GPU-…".
+std::string uuid_text(const CUuuid& uuid);
+
+// Calls `visit` with the record of a kernel, a copy or a memset, and says whether it was one.
+// Later versions of each record only add fields after those that these types have.
+bool visit_work(const CUpti_Activity& record, const auto& visit) {
+  const auto visit_copy = [&](const auto& copy) {
+    if (copy.copyKind != CUPTI_ACTIVITY_MEMCPY_KIND_HTOH) {
+      visit(copy);
+    }
+  };
+  if (record.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+    visit(reinterpret_cast<const CUpti_ActivityKernel9&>(record));
+  } else if (record.kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+    visit_copy(reinterpret_cast<const CUpti_ActivityMemcpy6&>(record));
+  } else if (record.kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+    visit_copy(reinterpret_cast<const CUpti_ActivityMemcpyPtoP4&>(record));
+  } else if (record.kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+    visit(reinterpret_cast<const CUpti_ActivityMemset4&>(record));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace gpuscope::nvidia

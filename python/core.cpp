@@ -1,0 +1,137 @@
+// gpuscope._core: the timer, for the package's own use. gpuscope/_core.pyi describes it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "support/errors.hpp"
+#include "timeit/timeit.hpp"
+
+namespace gpuscope::timeit {
+namespace {
+
+namespace nb = nanobind;
+
+// Of a gpuscope._call.Call.
+class PythonSubject final : public Subject {
+ public:
+  explicit PythonSubject(nb::object call)
+      : call_(std::move(call)), function_(call_.attr("function")) {}
+
+  void call() override { result_ = function_(); }
+
+  void finish() override {
+    if (const nb::object result = std::move(result_)) {
+      // Asking Python after every call would cost more than the shortest calls do.
+      if (!result.type().is(result_type_)) {
+        wait_ = call_.attr("waiter_for")(result);
+        result_type_ = nb::borrow(result.type());
+      }
+      if (!wait_.is_none()) {
+        wait_(result);
+      }
+    }
+    // A function that is written in C never looks for Ctrl-C itself.
+    if (PyErr_CheckSignals() != 0) {
+      throw nb::python_error();
+    }
+  }
+
+  void block(const std::function<void()>& wait) override {
+    const nb::gil_scoped_release released;
+    wait();
+  }
+
+  std::string result_dtype() const override { return nb::cast<std::string>(call_.attr("dtype")); }
+
+ private:
+  nb::object call_;
+  nb::object function_;
+  nb::object result_;
+  nb::object result_type_;
+  nb::object wait_;
+};
+
+Options make_options(std::optional<double> flops, std::optional<double> bytes, std::string dtype,
+                     bool cold, std::optional<double> seconds, std::optional<std::int64_t> samples,
+                     std::optional<bool> profiler_is_running) {
+  Options options{flops, bytes, std::move(dtype), cold, seconds, samples};
+  if (profiler_is_running) {
+    options.other_profiler =
+        *profiler_is_running ? OtherProfiler::running : OtherProfiler::finished;
+  }
+  return options;
+}
+
+nb::dict as_dict(const Timing& timing) {
+  nb::list warnings;
+  for (const Warning& warning : timing.warnings) {
+    warnings.append(nb::make_tuple(warning.kind, warning.text));
+  }
+  nb::dict fields;
+  fields["median_ms"] = timing.median_ms;
+  fields["device_ms"] = timing.device_ms;
+  fields["dispatch_ms"] = timing.dispatch_ms;
+  fields["p95_ms"] = timing.p95_ms;
+  fields["spread"] = timing.spread;
+  fields["ci_low_ms"] = timing.ci_low_ms;
+  fields["ci_high_ms"] = timing.ci_high_ms;
+  fields["first_ms"] = timing.first_ms;
+  fields["samples_ms"] = timing.samples_ms;
+  fields["kernels"] = timing.kernels;
+  fields["device"] = timing.device;
+  fields["tflops"] = timing.rates.tflops;
+  fields["gbps"] = timing.rates.gbps;
+  fields["flops_share"] = timing.rates.flops_share;
+  fields["bytes_share"] = timing.rates.bytes_share;
+  fields["dtype"] = timing.rates.dtype.empty() ? nb::none() : nb::cast(timing.rates.dtype);
+  fields["warnings"] = warnings;
+  fields["line"] = timing.line;
+  return fields;
+}
+
+nb::dict as_dict(const Comparison& comparison) {
+  nb::dict fields;
+  fields["first"] = as_dict(comparison.first);
+  fields["second"] = as_dict(comparison.second);
+  fields["ratio"] = comparison.ratio;
+  fields["ci_low"] = comparison.ci_low;
+  fields["ci_high"] = comparison.ci_high;
+  fields["distinguishable"] = comparison.distinguishable;
+  fields["device_ratio"] = comparison.device_ratio;
+  fields["line"] = comparison.line;
+  return fields;
+}
+
+void translate(const std::exception_ptr& error, void* /*payload*/) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const UsageError& usage) {
+    PyErr_SetString(PyExc_ValueError, usage.what());
+  }
+}
+
+void define(nb::module_& module) {
+  nb::register_exception_translator(translate);
+  module.attr("version") = GPUSCOPE_VERSION;
+  const nb::class_<Options> options_class(module, "Options");
+  module.def("options", make_options, nb::arg("flops").none(), nb::arg("bytes").none(),
+             nb::arg("dtype"), nb::arg("cold"), nb::arg("seconds").none(),
+             nb::arg("samples").none(), nb::arg("profiler_is_running").none());
+  module.def("time_call", [](nb::object call, const Options& options) {
+    PythonSubject subject(std::move(call));
+    return as_dict(time_call(subject, options));
+  });
+  module.def("compare_calls", [](nb::object first, nb::object second, const Options& options) {
+    PythonSubject one(std::move(first));
+    PythonSubject other(std::move(second));
+    return as_dict(compare_calls(one, other, options));
+  });
+}
+
+}  // namespace
+}  // namespace gpuscope::timeit
+
+// NOLINTNEXTLINE: the macro is nanobind's.
+NB_MODULE(_core, module) { gpuscope::timeit::define(module); }

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "nvidia/libraries.hpp"
+
+namespace gpuscope::recorder {
+
+using nvidia::Cupti;
+
+// The functions of the driver that the recorder itself calls.
+struct Driver {
+  nvidia::Functions functions{nullptr};
+  GPUSCOPE_FUNCTION(cuCtxSetCurrent);
+  GPUSCOPE_FUNCTION(cuCtxSynchronize);
+  GPUSCOPE_FUNCTION(cuDeviceGetName);
+  GPUSCOPE_FUNCTION(cuDeviceGetUuid_v2);
+  GPUSCOPE_FUNCTION(cuDeviceGetAttribute);
+  GPUSCOPE_FUNCTION(cuDeviceTotalMem_v2);
+};
+
+inline Driver load_driver() {
+  void* const library = nvidia::loaded_driver();
+  if (library == nullptr) {
+    throw std::runtime_error("the driver's library is not loaded as libcuda.so.1");
+  }
+  return {nvidia::Functions(library)};
+}
+
+}  // namespace gpuscope::recorder
