@@ -27,6 +27,19 @@ target_include_directories(native_loop SYSTEM PRIVATE ${CUPTI_INCLUDE_DIR})
 target_compile_options(native_loop PRIVATE -O1 -g)
 target_link_libraries(native_loop PRIVATE fake_traced ${CMAKE_DL_LIBS})
 set_target_properties(native_loop PROPERTIES INSTALL_RPATH ${fakes_dir}/traced)
+add_executable(measured programs/measured.cpp)
+target_compile_options(measured PRIVATE -Og)
+target_link_libraries(measured PRIVATE gpuscope-timer fake_traced)
+set_target_properties(measured PROPERTIES INSTALL_RPATH "${fakes_dir}/traced;$ORIGIN/../lib")
+
+# The tests build these against an installation. Here they are only for clang-tidy to find.
+add_library(measure_example OBJECT EXCLUDE_FROM_ALL ../examples/measure/on_host.cpp)
+if(GPUSCOPE_CUDA)
+  target_sources(measure_example PRIVATE ../examples/measure/on_gpu.cu)
+  find_package(CUDAToolkit REQUIRED)
+  target_link_libraries(measure_example PRIVATE CUDA::cudart_static)
+endif()
+target_link_libraries(measure_example PRIVATE gpuscope-timer)
 
 # A backend for a "CUDA 99", whose cuBLAS no machine has.
 add_fake(cublas cublasLt 99 driver.cpp)

@@ -24,7 +24,7 @@ class Call:
     ) -> None:
         if not callable(function):
             raise TypeError(
-                f"a {type(function).__name__} cannot be called; pass the function and not its "
+                f"{type(function).__name__!r} cannot be called; pass the function and not its "
                 "result, as in timeit(lambda: model(x))"
             )
         self.function = functools.partial(function, *args, **kwargs) if args or kwargs else function

@@ -104,7 +104,7 @@ std::string uuid_text(const CUuuid& uuid) {
   return text;
 }
 
-Cupti load_cupti() {
+Cupti load_cupti(const std::string& other_remedy) {
   for (const std::string& place : places_of_cupti()) {
     if (void* const library = ::dlopen(place.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
       const Functions functions(library);
@@ -113,7 +113,7 @@ Cupti load_cupti() {
           !can_decode(version)) {
         throw std::runtime_error(place + " has CUPTI version " + std::to_string(version) +
                                  ", and only those of CUDA 12.0 to 13.3 can be decoded; update "
-                                 "gpuscope");
+                                 "gpuscope" + other_remedy);
       }
       return {functions, version};
     }

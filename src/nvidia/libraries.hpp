@@ -55,7 +55,8 @@ struct Cupti {
 void* loaded_driver();
 
 // The program's own CUPTI where it has one: a second under the same name would displace it.
-Cupti load_cupti();
+// `other_remedy` follows "update gpuscope" where its version is unknown.
+Cupti load_cupti(const std::string& other_remedy = "");
 
 // As NVML spells it: "GPU-…".
 std::string uuid_text(const CUuuid& uuid);

@@ -225,7 +225,7 @@ void Session::tick() {
 void Session::attach() {
   if (!cupti_) {
     driver_ = std::make_unique<Driver>(load_driver());
-    cupti_ = std::make_unique<Cupti>(nvidia::load_cupti());
+    cupti_ = std::make_unique<Cupti>(nvidia::load_cupti(", or use --nsys"));
     activities_ = std::make_unique<Activities>(*cupti_, journal_);
     for (CUpti_CallbackId id = 0; id < kMostCallbacks; ++id) {
       const char* name = nullptr;

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, Program, save
+from timed import Python
 
 from stacks import HELPERS, PROBE
 
@@ -25,6 +26,11 @@ def installation(tmp_path_factory):
 @pytest.fixture(scope="session")
 def gpuscope(installation):
     return Program(installation)
+
+
+@pytest.fixture(scope="session")
+def python(installation):
+    return Python(installation)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,23 @@
+// Times code on the host: a search from the start against a binary one.
+
+#include <algorithm>
+#include <gpuscope/gpuscope.hpp>
+#include <iostream>
+#include <numeric>
+#include <vector>
+
+int main() try {
+  std::vector<int> numbers(100'000);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const int wanted = 90'000;
+
+  // Return the result, so that the compiler cannot leave the work out.
+  const auto scan = [&] { return std::find(numbers.begin(), numbers.end(), wanted); };
+  const auto bisect = [&] { return std::lower_bound(numbers.begin(), numbers.end(), wanted); };
+
+  std::cout << gpuscope::measure(scan) << '\n';
+  std::cout << gpuscope::compare(scan, bisect) << '\n';
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
