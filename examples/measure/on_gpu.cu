@@ -1,8 +1,8 @@
 // Times a kernel against the card's bandwidth, and then two sizes of its grid against each other.
 
 #include <cuda_runtime.h>
-
 #include <gpuscope/gpuscope.hpp>
+
 #include <iostream>
 #include <memory>
 

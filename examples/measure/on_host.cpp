@@ -1,7 +1,8 @@
 // Times code on the host: a search from the start against a binary one.
 
-#include <algorithm>
 #include <gpuscope/gpuscope.hpp>
+
+#include <algorithm>
 #include <iostream>
 #include <numeric>
 #include <vector>

@@ -113,7 +113,8 @@ Cupti load_cupti(const std::string& other_remedy) {
           !can_decode(version)) {
         throw std::runtime_error(place + " has CUPTI version " + std::to_string(version) +
                                  ", and only those of CUDA 12.0 to 13.3 can be decoded; update "
-                                 "gpuscope" + other_remedy);
+                                 "gpuscope" +
+                                 other_remedy);
       }
       return {functions, version};
     }

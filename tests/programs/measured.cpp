@@ -1,6 +1,7 @@
 // Uses the C++ timer on the pretend driver, and prints what it got as lines of "name value".
 
 #include <gpuscope/gpuscope.hpp>
+
 #include <iostream>
 #include <memory>
 
@@ -36,12 +37,14 @@ void show_timing() {
 
 void show_failures() {
   try {
-    gpuscope::measure([calls = 0]() mutable {
-      two_kernels();
-      if (++calls == 12) {
-        throw Own{calls};  // NOLINT(bugprone-std-exception-baseclass)
-      }
-    }, {.samples = 6});
+    gpuscope::measure(
+        [calls = 0]() mutable {
+          two_kernels();
+          if (++calls == 12) {
+            throw Own{calls};  // NOLINT(bugprone-std-exception-baseclass)
+          }
+        },
+        {.samples = 6});
   } catch (const Own& own) {
     std::cout << "thrown " << own.number << "\nheld " << pretend_held() << '\n';
   }

@@ -6,9 +6,9 @@
 namespace gpuscope::timeit {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::IsEmpty;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 
 Evidence on_host(const std::vector<double>& samples_ms) {
   Evidence evidence{.first_ms = 80};
@@ -61,7 +61,7 @@ TEST(Timeit, OnlyAHostThatCannotKeepUpIsBlamed) {
 
 TEST(Timeit, TheGpusTimeNeverExceedsTheCalls) {
   const Evidence slowed = on_h100(0.01, 2, {2.5, 2.475, 1});
-  EXPECT_THAT(judge(slowed, {}).device_ms, testing::Optional(testing::DoubleEq(1.98)));
+  EXPECT_THAT(judge(slowed, {}).device_ms, ::testing::Optional(::testing::DoubleEq(1.98)));
   EXPECT_THAT(kinds_of(slowed), ElementsAre("drift"));
   const Evidence impossible = on_h100(0.01, 2, {2, 6, 1});
   EXPECT_FALSE(judge(impossible, {}).device_ms);
@@ -111,8 +111,9 @@ TEST(Timeit, ThePeakIsTheFirstThatFits) {
 TEST(Timeit, AnUnknownCardOrSeveralHaveNoPeak) {
   Evidence evidence = on_h100(0.01, 1.01, {1.01, 1, 1});
   evidence.cards.push_back(evidence.cards[0]);
-  EXPECT_THAT(judge(evidence, {.bytes = 1e9}).line,
-              testing::AllOf(HasSubstr("2 × NVIDIA H100"), HasSubstr("1000 GB/s, of an unknown")));
+  EXPECT_THAT(
+      judge(evidence, {.bytes = 1e9}).line,
+      ::testing::AllOf(HasSubstr("2 × NVIDIA H100"), HasSubstr("1000 GB/s, of an unknown")));
   evidence.cards = {{"Pretend GPU"}};
   EXPECT_FALSE(judge(evidence, {.flops = 1e9, .dtype = "fp32"}).rates.flops_share);
 }
@@ -124,13 +125,13 @@ TEST(Timeit, PairsCancelWhatSlowsBoth) {
             "The second is 1.10× as fast as the first (1.10 to 1.10 with 95% confidence): 2.00 ms "
             "against 2.20 ms a call, on the host");
   EXPECT_THAT(judge(on_host(ramp(1, 1)), on_host(ramp(2, 4)), {}).line,
-              testing::StartsWith("The first is 3.00× as fast as the second (2.62 to 3.38 with"));
+              ::testing::StartsWith("The first is 3.00× as fast as the second (2.62 to 3.38 with"));
 }
 
 TEST(Timeit, SomeCannotBeToldApart) {
   const Evidence steady = on_host(ramp(1, 1));
   EXPECT_THAT(judge(on_host(ramp(0.8, 1.3)), steady, {}).line,
-              testing::StartsWith("The two cannot be told apart (their ratio is 0.955 to 1.14"));
+              ::testing::StartsWith("The two cannot be told apart (their ratio is 0.955 to 1.14"));
   EXPECT_FALSE(judge(on_host(ramp(1.005, 1.005)), steady, {}).distinguishable);
   EXPECT_FALSE(judge(on_host({2, 2, 2}), on_host({1, 1, 1}), {}).distinguishable);
 }

@@ -1,0 +1,168 @@
+"""The timer on a real GPU, and the examples of docs/timing.md.
+
+Each framework's checks share one process, because importing it takes long.
+"""
+
+import importlib.util
+import json
+import re
+
+import pytest
+from harness import ROOT
+from timed import kinds
+
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/timing.md").read_text(), re.S)
+
+TORCH = """
+import torch
+found = {}
+spin = lambda: torch.cuda._sleep(4_000_000)
+x, side = torch.ones(1 << 22, device="cuda"), torch.cuda.Stream()
+
+def aside():
+    with torch.cuda.stream(side):
+        spin()
+
+def traced_ms():
+    with torch.profiler.profile() as profiler:
+        for _ in range(3):
+            spin()
+        torch.cuda.synchronize()
+    return [e.device_time / 1e3 for e in profiler.events() if "spin_kernel" in e.name]
+
+def fails_once_traced(calls=iter(range(99))):
+    spin()
+    if next(calls) == 8:
+        raise KeyError("mine")
+
+found["plain"] = timeit(spin)
+found["aside"] = timeit(aside)
+found["both"] = timeit(lambda: (aside(), spin()))
+found["item"] = timeit(lambda: (spin(), x[0].item()))
+graph = torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    spin(), spin()
+found["graph"], found["graph again"] = timeit(graph.replay), timeit(graph.replay)
+found["copy"] = timeit(x.cpu)
+found["warm"], found["cold"] = (timeit(x.sum, bytes=x.nbytes, cold=cold) for cold in (False, True))
+found["tiny"] = timeit(lambda few=x[:8]: [few + 1 for _ in range(50)])
+found["host"] = timeit(torch.ones(8).sum)
+weight = torch.randn(2048, 2048, device="cuda", requires_grad=True)
+found["backward"] = timeit((weight @ weight).sum().backward, retain_graph=True)
+found["twice"], found["same"] = compare(lambda: (spin(), spin()), spin), compare(spin, spin)
+try:
+    timeit(fails_once_traced, samples=3)
+except KeyError:
+    found["sum after"] = x.sum().item()
+found["trace"] = traced_ms()
+found["after a profiler"] = timeit(spin)
+found["trace again"] = traced_ms()
+with torch.profiler.profile() as profiler:
+    found["under a profiler"] = timeit(spin, samples=1)
+found["its kernels"] = sum("spin_kernel" in event.name for event in profiler.events())
+"""
+
+
+def needs(framework):
+    if not importlib.util.find_spec(framework):
+        pytest.skip(f"no {framework}")
+
+
+def ask_aloud(python, source):
+    """With the lines that users would see, for pytest -s."""
+    done = python.run(source)
+    *lines, answer = done.stdout.splitlines()
+    print(*lines, done.stderr, sep="\n")
+    return json.loads(answer)
+
+
+@pytest.fixture(scope="module")
+def torch_results(python, gpu, tmp_path_factory):
+    needs("torch")
+    examples = "".join(example for example in EXAMPLES if "torch" in example)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("torch"))
+        return ask_aloud(python, f"{examples}{TORCH}say(found)")
+
+
+def test_the_example_that_needs_no_gpu(python):
+    (example,) = (example for example in EXAMPLES if "torch" not in example)
+    assert python.run(example).stdout.startswith("The second is ")
+
+
+@pytest.mark.parametrize(
+    ("case", "spins", "kernels"),
+    [
+        ("plain", 1, 1),
+        ("aside", 1, 1),
+        ("both", 1, 2),
+        ("item", 1, 1),
+        ("graph", 2, 2),
+        ("graph again", 2, 2),
+        ("after a profiler", 1, 1),
+    ],
+)
+def test_the_gpus_time_is_the_traces(torch_results, case, spins, kernels):
+    timing = torch_results[case]
+    assert timing["device_ms"] == pytest.approx(spins * torch_results["trace"][-1], rel=0.1)
+    assert timing["median_ms"] >= timing["device_ms"]
+    assert (timing["kernels"], kinds(timing)) == (kernels, [])
+
+
+def test_what_else_is_seen(torch_results):
+    found = torch_results
+    assert (found["copy"]["kernels"], found["copy"]["device_ms"] > 0) == (0, True)
+    assert found["backward"]["kernels"] >= 2  # They come from autograd's own thread.
+    assert found["cold"]["kernels"] == found["warm"]["kernels"]
+    assert (found["tiny"]["kernels"], kinds(found["tiny"])) == (50, ["host-bound"])
+    assert found["host"]["device"] == "host"
+    assert found["twice"]["device_ratio"] == pytest.approx(2, rel=0.1)
+    assert (found["twice"]["distinguishable"], found["same"]["distinguishable"]) == (True, False)
+    assert found["sum after"] == 1 << 22
+
+
+def test_pytorchs_profiler_is_left_working(torch_results):
+    assert torch_results["trace again"] == pytest.approx(torch_results["trace"], rel=0.1)
+    assert kinds(torch_results["under a profiler"]) == ["untraced"]
+    assert torch_results["its kernels"] == 5
+
+
+def test_jax(python, gpu):
+    needs("jax")
+    returned, in_a_tree, after = ask_aloud(
+        python,
+        """
+        import jax
+        a = jax.numpy.ones((8192, 8192), "bfloat16")
+        f = jax.jit(lambda a: a @ a @ a)
+        timings = [timeit(f, a, flops=4 * 8192**3), timeit(lambda: {"out": (f(a),)})]
+        with jax.profiler.trace("trace"):
+            f(a).block_until_ready()
+        say(*timings, timeit(f, a))
+        """,
+    )
+    for timing in (returned, in_a_tree, after):
+        assert timing["dispatch_ms"] < timing["device_ms"] <= timing["median_ms"]
+        assert timing["kernels"] >= 2
+    assert returned["tflops"] < 10_000
+
+
+def test_cupy_and_a_fault(python, gpu):
+    needs("cupy")
+    timing, message = ask_aloud(
+        python,
+        """
+        import cupy
+        a = cupy.ones(1 << 27, "float32")
+        with cupy.cuda.Stream(non_blocking=True):
+            timing = timeit(cupy.negative, a, out=a, bytes=2 * a.nbytes)
+        trap = cupy.RawKernel('extern "C" __global__ void trap() { __trap(); }', "trap")
+        try:
+            timeit(trap, (1,), (1,), ())
+        except RuntimeError as error:
+            say(timing, str(error))
+        """,
+    )
+    assert (timing["kernels"], kinds(timing)) == (1, [])
+    assert timing["dispatch_ms"] < timing["device_ms"]
+    assert message.startswith("the GPU reported CUDA_ERROR_")
