@@ -58,9 +58,9 @@ std::string line_of(const Comparison& comparison, double confidence) {
   const bool flips = comparison.distinguishable && comparison.ratio < 1;
   const Timing& one = comparison.distinguishable && !flips ? comparison.second : comparison.first;
   const Timing& other = &one == &comparison.first ? comparison.second : comparison.first;
+  const int digits = comparison.ci_high < 1.02 * comparison.ci_low ? 4 : 3;
   const auto times = [&](double ratio) {
-    const double shown = flips ? 1 / ratio : ratio;
-    return format_significant(shown, shown >= 1 && shown < 1.1 ? 4 : 3);
+    return format_significant(flips ? 1 / ratio : ratio, digits);
   };
   const std::string interval = fmt::format("{} to {} with {:.0f}% confidence",
                                            times(flips ? comparison.ci_high : comparison.ci_low),

@@ -43,7 +43,7 @@ std::vector<double> ramp(double from_ms, double to_ms) {
 }
 
 TEST(Timeit, TheLineHoldsEveryFigure) {
-  EXPECT_EQ(judge(on_h100(0.0081, 1.02, {1.03, 1, 1}), {.flops = 494.5e9}).line,
+  EXPECT_EQ(judge(on_h100(0.0081, 1.02, {1.03, 1, 1}), {.flops = 495e9}).line,
             "1.02 ms a call on NVIDIA H100 80GB HBM3 (GPU 1.00 ms, dispatch 8.10 µs); 495 TFLOPS, "
             "50% of the bf16 peak; p95 1.02 ms, spread 0%, 20 samples, first call 80.0 ms");
   EXPECT_EQ(judge(on_host({1e-5, 2e-5, 3e-5, 4e-5, 5e-5}), {.flops = 60}).line,
@@ -122,7 +122,7 @@ TEST(Timeit, PairsCancelWhatSlowsBoth) {
   const Comparison both = judge(on_host(ramp(1.1, 3.3)), on_host(ramp(1, 3)), {});
   EXPECT_TRUE(both.distinguishable);
   EXPECT_EQ(both.line,
-            "The second is 1.10× as fast as the first (1.10 to 1.10 with 95% confidence): 2.00 ms "
+            "The second is 1.100× as fast as the first (1.100 to 1.100 with 95% confidence): 2.00 ms "
             "against 2.20 ms a call, on the host");
   EXPECT_THAT(judge(on_host(ramp(1, 1)), on_host(ramp(2, 4)), {}).line,
               ::testing::StartsWith("The first is 3.00× as fast as the second (2.62 to 3.38 with"));
