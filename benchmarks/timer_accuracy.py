@@ -22,6 +22,8 @@ import triton.testing
 Call = Callable[[], object]
 
 LENGTHS_US = (5, 20, 100, 1000, 10_000, 50_000)
+LOOP = 500
+ROUNDS = 15
 
 
 def spinner(length_us: float) -> Call:
@@ -60,11 +62,11 @@ def nvbench_us(calls: dict[str, Call]) -> dict[str, dict[str, float]]:
     bench = importlib.import_module("cuda.bench")
 
     def register(name: str, call: Call) -> None:
-        def launch(context: Any) -> None:
-            with torch.cuda.stream(torch.cuda.ExternalStream(context.get_stream().addressof())):
-                call()
+        def run(state: Any) -> None:
+            with torch.cuda.stream(torch.cuda.ExternalStream(state.get_stream().addressof())):
+                state.exec(lambda _: call())
 
-        bench.register(lambda state: state.exec(launch)).set_name(name)
+        bench.register(run).set_name(name)
 
     for name, call in calls.items():
         register(name, call)
@@ -101,20 +103,25 @@ def model_agrees_with_a_loop() -> list[bool]:
 
     def loop_ms() -> float:
         start = time.perf_counter()
-        for _ in range(1000):
+        for _ in range(LOOP):
             model(image)
             torch.cuda.synchronize()
-        return time.perf_counter() - start
+        return 1e3 * (time.perf_counter() - start) / LOOP
 
+    # A shared host changes its pace from second to second, so each stands between two loops.
     with torch.inference_mode():
         gpuscope.timeit(model, image)
-        pairs = [(gpuscope.timeit(model, image, quiet=True).median_ms, loop_ms()) for _ in range(5)]
-    for median_ms, looped_ms in pairs:
-        print(
-            f"ResNet-18 at batch 1: {median_ms:.4f} ms, and {looped_ms:.4f} ms in a loop of 1,000"
-        )
-    ratio = statistics.median(ours / looped for ours, looped in pairs)
-    print(f"The median ratio is {ratio:.3f} (target: 0.95 to 1.05).")
+        loops_ms, ratios = [loop_ms()], []
+        for _ in range(ROUNDS):
+            median_ms = gpuscope.timeit(model, image, quiet=True).median_ms
+            loops_ms.append(loop_ms())
+            ratios.append(median_ms / statistics.mean(loops_ms[-2:]))
+    ratio = statistics.median(ratios)
+    print(
+        f"ResNet-18 at batch 1 takes {ratio:.3f} of a loop's time (target: 0.95 to 1.05), from "
+        f"{min(ratios):.3f} to {max(ratios):.3f}. The loops took {min(loops_ms):.2f} to "
+        f"{max(loops_ms):.2f} ms a call."
+    )
     return [abs(ratio - 1) <= 0.05]
 
 

@@ -16,6 +16,7 @@ namespace gpuscope::timeit {
 namespace {
 
 constexpr double kDrift = 1.05;
+constexpr double kGpuBound = 0.8;  // The GPU's share of a call.
 
 Warning drift_warning(double early_ms, double late_ms) {
   return {
@@ -24,7 +25,8 @@ Warning drift_warning(double early_ms, double late_ms) {
                   late_ms > early_ms
                       ? "the machine may be heating up or shared, or each call may leave more "
                         "work for the next"
-                      : "the call was still warming up, so time it again or for more seconds")};
+                      : "the call may still be warming up, or the machine shared, so time it for "
+                        "more seconds")};
 }
 
 std::optional<Warning> find_drift(std::span<const double> samples_ms) {
@@ -82,7 +84,8 @@ std::optional<Warning> find_throttling(const CardSeen& card) {
 }
 
 // Sets device_ms and kernels, or says why not.
-std::optional<Warning> add_trace(const Maybe<std::vector<TracedTurn>>& traced, Timing& timing) {
+std::optional<Warning> add_trace(const Maybe<std::vector<TracedTurn>>& traced, bool is_throttled,
+                                 Timing& timing) {
   const auto untraced = [](const std::string& reason) {
     return Warning{"untraced", "the GPU's own time is unknown: " + reason};
   };
@@ -101,13 +104,14 @@ std::optional<Warning> add_trace(const Maybe<std::vector<TracedTurn>>& traced, T
   }
   const double busy_ms = measure::median(column(*traced, &TracedTurn::busy_ms));
   timing.kernels = std::llround(measure::median(column(*traced, &TracedTurn::kernels)));
+  // Where the card has changed its speed since it was timed, its share of a call carries over.
+  const double carried_ms = std::min(1.0, share) * timing.median_ms;
   if (busy_ms <= timing.median_ms) {
-    timing.device_ms = busy_ms;
+    // A throttled card recovers while CUPTI attaches. Tracing only ever lowers the GPU's share.
+    timing.device_ms = is_throttled && share > kGpuBound ? std::max(busy_ms, carried_ms) : busy_ms;
     return std::nullopt;
   }
-  // The card was slower when it was traced than when it was timed. Its share of a call carries
-  // over.
-  timing.device_ms = std::min(1.0, share) * timing.median_ms;
+  timing.device_ms = carried_ms;
   return busy_ms > kDrift * timing.median_ms
              ? std::optional(drift_warning(timing.median_ms, busy_ms))
              : std::nullopt;
@@ -116,7 +120,7 @@ std::optional<Warning> add_trace(const Maybe<std::vector<TracedTurn>>& traced, T
 // Even in a loop, where the host runs ahead of the GPU, it could not keep it busy.
 std::optional<Warning> find_host_limit(const Timing& timing) {
   if (!timing.device_ms || timing.dispatch_ms <= 1.1 * *timing.device_ms ||
-      *timing.device_ms >= 0.8 * timing.median_ms) {
+      *timing.device_ms >= kGpuBound * timing.median_ms) {
     return std::nullopt;
   }
   return Warning{
@@ -155,18 +159,21 @@ Timing judge(const Evidence& evidence, const Options& options) {
       .first_ms = evidence.first_ms,
       .samples_ms = samples_ms,
       .device = device_names(evidence.cards)};
+  const auto has = [&](const std::string& kind) {
+    return std::ranges::count(timing.warnings, kind, &Warning::kind) > 0;
+  };
   const auto warn = [&](const std::optional<Warning>& warning) {
-    if (warning && std::ranges::count(timing.warnings, warning->kind, &Warning::kind) == 0) {
+    if (warning && !has(warning->kind)) {
       timing.warnings.push_back(*warning);
     }
   };
   warn(find_drift(samples_ms));
-  if (!evidence.cards.empty()) {
-    warn(add_trace(evidence.traced, timing));
-    warn(find_host_limit(timing));
-  }
   for (const CardSeen& card : evidence.cards) {
     warn(find_throttling(card));
+  }
+  if (!evidence.cards.empty()) {
+    warn(add_trace(evidence.traced, has("throttled"), timing));
+    warn(find_host_limit(timing));
   }
   const double device_ms = timing.device_ms.value_or(0);
   timing.rates =

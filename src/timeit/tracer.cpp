@@ -1,5 +1,7 @@
 #include "timeit/tracer.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -93,17 +95,20 @@ class Tracer::Attachment {
  public:
   Attachment(const Gpus& gpus, OtherProfiler other) : gpus_(&gpus), cupti_(nvidia::load_cupti()) {
     // Activities need no subscription, but it is the one way to learn that CUPTI is taken.
-    CUptiResult status = subscribe();
-    if (status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED &&
-        other == OtherProfiler::finished) {
-      // PyTorch's profiler keeps its place when it has finished, and can start without it.
-      if (!cupti_.can_detach()) {
-        return;
-      }
-      cupti_.check(cupti_.cuptiFinalize(), "detach from a finished profiler");
-      status = subscribe();
+    // PyTorch's profiler keeps its place when it has finished, and can start again without it.
+    const CUptiResult status = subscribe();
+    if (status != CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ||
+        other != OtherProfiler::finished) {
+      cupti_.check(status, "attach");
     }
-    cupti_.check(status, "attach");
+    // An earlier profiler leaves its settings behind.
+    if (cupti_.can_detach()) {
+      if (subscriber_ != nullptr) {
+        cupti_.check(cupti_.cuptiUnsubscribe(subscriber_), "start afresh");
+      }
+      cupti_.check(cupti_.cuptiFinalize(), "start afresh");
+      cupti_.check(subscribe(), "attach");
+    }
   }
   Attachment(const Attachment&) = delete;
   Attachment(Attachment&&) = delete;
@@ -133,18 +138,22 @@ class Tracer::Attachment {
     for (const CUpti_ActivityKind kind : kTracedKinds) {
       cupti_.check(cupti_.cuptiActivityEnable(kind), "trace the GPU");
     }
+    // What is there already, or was lost, is an earlier profiler's.
+    flush();
+    Inbox::get().take();
     began_ = read_clocks();
   }
 
   std::vector<Span> take() const {
-    std::size_t dropped = 0;
-    cupti_.check(cupti_.cuptiActivityFlushAll(0), "deliver its records");
-    cupti_.check(cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped), "count records");
+    const std::size_t dropped = flush();
     std::vector<Span> spans = Inbox::get().take();
-    if (dropped > 0 || std::ranges::any_of(spans, [](const Span& span) {
-          return span.start == 0 || span.end < span.start;
-        })) {
-      throw Error("CUPTI lost some of the call's work; free some GPU memory, or time a part of it");
+    const auto untimed = std::ranges::count_if(
+        spans, [](const Span& span) { return span.start == 0 || span.end < span.start; });
+    if (dropped > 0 || untimed > 0) {
+      throw Error(
+          fmt::format("CUPTI lost {} of the call's records, and the times of {}; free some "
+                      "GPU memory, or time a part of the call",
+                      dropped, untimed));
     }
     return spans;
   }
@@ -161,6 +170,14 @@ class Tracer::Attachment {
     std::uint64_t ticks = 0;
     double host_s = 0;
   };
+
+  // Gives the number of records that were lost.
+  std::size_t flush() const {
+    std::size_t dropped = 0;
+    cupti_.check(cupti_.cuptiActivityFlushAll(0), "deliver its records");
+    cupti_.check(cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped), "count records");
+    return dropped;
+  }
 
   // Of a few tries the one that was least interrupted.
   Clocks read_clocks() const {
@@ -210,7 +227,6 @@ Tracer::Tracer(const Gpus& gpus, OtherProfiler other) {
     attachment_ = std::make_unique<Attachment>(gpus, other);
     attachment_->start();
   });
-  take();  // An earlier profiler may have left records.
 }
 
 Tracer::~Tracer() = default;

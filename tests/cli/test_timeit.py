@@ -131,7 +131,7 @@ def test_only_a_finished_profiler_is_displaced(python, is_running, device_ms):
     assert (detachments == 0) == is_running
 
 
-@pytest.mark.parametrize(("version", "detachments"), [("23", 0), ("24", 1)])
+@pytest.mark.parametrize(("version", "detachments"), [("23", 0), ("24", 2)])
 def test_cupti_is_detached_where_that_is_safe(python, version, detachments):
     source = f"timeit({KERNEL}, samples=1); say(detachments(), held())"
     assert python.pretend(source, FAKE_CUPTI_VERSION=version) == [detachments, 0]

@@ -70,7 +70,7 @@ TEST(Timeit, TheGpusTimeNeverExceedsTheCalls) {
 
 TEST(Timeit, DriftIsATrendAndNotNoise) {
   EXPECT_THAT(judge(on_host(ramp(1, 1.3)), {}).warnings.at(0).text, HasSubstr("heating up"));
-  EXPECT_THAT(judge(on_host(ramp(1.3, 1)), {}).warnings.at(0).text, HasSubstr("still warming up"));
+  EXPECT_THAT(judge(on_host(ramp(1.3, 1)), {}).warnings.at(0).text, HasSubstr("be warming up"));
   EXPECT_THAT(kinds_of(on_host(ramp(1, 1.04))), IsEmpty());
   std::vector<double> noisy = ramp(1, 1);
   for (std::size_t at = 0; at < noisy.size(); at += at < 15 ? 3 : 2) {
@@ -91,6 +91,14 @@ TEST(Timeit, ThrottlingNeedsAReasonAndALowerClock) {
   EXPECT_THAT(kinds_at(1500, "sw_power_cap", 5), IsEmpty());
   EXPECT_THAT(kinds_at(1980, "sw_power_cap", 0), IsEmpty());
   EXPECT_THAT(kinds_at(1500, "applications_clocks_setting", 0), IsEmpty());
+}
+
+TEST(Timeit, ACardThatRecoversWhileTracedIsGivenItsThrottledTime) {
+  Evidence evidence = on_h100(0.01, 2, {1.6, 1.52, 1});
+  EXPECT_DOUBLE_EQ(judge(evidence, {}).device_ms.value_or(0), 1.52);
+  evidence.cards[0].readings = {
+      {.sm_clock_mhz = 1500.0, .throttle_reasons = std::vector<std::string>{"sw_power_cap"}}};
+  EXPECT_DOUBLE_EQ(judge(evidence, {}).device_ms.value_or(0), 1.9);
 }
 
 TEST(Timeit, ThePeakIsTheFirstThatFits) {
@@ -121,9 +129,10 @@ TEST(Timeit, AnUnknownCardOrSeveralHaveNoPeak) {
 TEST(Timeit, PairsCancelWhatSlowsBoth) {
   const Comparison both = judge(on_host(ramp(1.1, 3.3)), on_host(ramp(1, 3)), {});
   EXPECT_TRUE(both.distinguishable);
-  EXPECT_EQ(both.line,
-            "The second is 1.100× as fast as the first (1.100 to 1.100 with 95% confidence): 2.00 ms "
-            "against 2.20 ms a call, on the host");
+  EXPECT_EQ(
+      both.line,
+      "The second is 1.100× as fast as the first (1.100 to 1.100 with 95% confidence): 2.00 ms "
+      "against 2.20 ms a call, on the host");
   EXPECT_THAT(judge(on_host(ramp(1, 1)), on_host(ramp(2, 4)), {}).line,
               ::testing::StartsWith("The first is 3.00× as fast as the second (2.62 to 3.38 with"));
 }
