@@ -13,8 +13,10 @@ int main() try {
   const int wanted = 90'000;
 
   // Return the result, so that the compiler cannot leave the work out.
+  // NOLINTBEGIN(modernize-use-ranges): C++17 is enough for the timer.
   const auto scan = [&] { return std::find(numbers.begin(), numbers.end(), wanted); };
   const auto bisect = [&] { return std::lower_bound(numbers.begin(), numbers.end(), wanted); };
+  // NOLINTEND(modernize-use-ranges)
 
   std::cout << gpuscope::measure(scan) << '\n';
   std::cout << gpuscope::compare(scan, bisect) << '\n';

@@ -59,7 +59,7 @@ def waiter_for(result: object) -> Waiter | None:
 
 
 def profiler_is_running() -> bool | None:
-    """False only if a profiler that holds CUPTI can be none but PyTorch's, and that has finished."""
+    """False only if CUPTI can be held by none but PyTorch's profiler, which has finished."""
     jax_state = getattr(sys.modules.get("jax._src.profiler"), "_profile_state", None)
     profiler = sys.modules.get("torch.autograd.profiler")
     is_on = getattr(profiler, "_is_profiler_enabled", None)

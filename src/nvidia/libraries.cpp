@@ -111,10 +111,9 @@ Cupti load_cupti(const std::string& other_remedy) {
       std::uint32_t version = 0;
       if (functions.find<decltype(cuptiGetVersion)>("cuptiGetVersion")(&version) != CUPTI_SUCCESS ||
           !can_decode(version)) {
-        throw std::runtime_error(place + " has CUPTI version " + std::to_string(version) +
-                                 ", and only those of CUDA 12.0 to 13.3 can be decoded; update "
-                                 "gpuscope" +
-                                 other_remedy);
+        std::string message = place + " has CUPTI version " + std::to_string(version);
+        message += ", and only those of CUDA 12.0 to 13.3 can be decoded; update gpuscope";
+        throw std::runtime_error(message + other_remedy);
       }
       return {functions, version};
     }

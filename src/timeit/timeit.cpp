@@ -19,7 +19,7 @@ Options checked(Options options) {
   for (const auto& [name, value] : {std::pair{"flops", options.flops},
                                     {"bytes", options.bytes},
                                     {"seconds", options.seconds}}) {
-    if (value && !(std::isfinite(*value) && *value > 0)) {
+    if (value && (!std::isfinite(*value) || *value <= 0)) {
       throw UsageError(fmt::format("{} must be a number above 0, not {}", name, *value));
     }
   }

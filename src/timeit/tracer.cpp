@@ -182,7 +182,8 @@ class Tracer::Attachment {
   // Of a few tries the one that was least interrupted.
   Clocks read_clocks() const {
     Clocks best;
-    for (double tries = 0, least_s = INFINITY; tries < 5; ++tries) {
+    double least_s = INFINITY;
+    for (int tries = 0; tries < 5; ++tries) {
       Clocks clocks{.host_s = os::monotonic_s()};
       cupti_.check(cupti_.cuptiGetTimestamp(&clocks.ticks), "read its clock");
       if (const double took_s = os::monotonic_s() - clocks.host_s; took_s < least_s) {

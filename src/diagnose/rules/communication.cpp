@@ -29,7 +29,7 @@ void explain_communication(const Study& study, const Blame& /*blame*/, Finding& 
   const std::string exposed = study.time_text(study.attribution.total_ns[Cause::communication]);
   finding.evidence =
       exchanges > 0
-          ? fmt::format("{} take {}, and no kernel hides {}",
+          ? fmt::format("The time in {} is {}, and for {} of it no other kernel runs",
                         study.count_text(exchanges, "exchange"), study.time_text(total_ns), exposed)
           : fmt::format("The GPU is idle for {} while it waits for other GPUs or ranks", exposed);
   finding.fix = kOverlap.in(study.run->framework);
