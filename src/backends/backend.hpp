@@ -57,6 +57,10 @@ class Backend : public Interface {
   // The ways to carry out `operation`, the likeliest to be fastest first. Throws Unsupported.
   virtual std::vector<Kernel> lower(const Operation& operation) = 0;
 
+  // How many of a CPU's threads work from now on. A kernel must run with the count that it was
+  // lowered with. A GPU has nothing to set.
+  virtual void use_threads(int /*count*/) {}
+
   virtual void synchronize() = 0;
   // Queues the two on separate streams; what follows waits for both. `second` may do so again, and
   // then the two firsts run in turn. Throws Unsupported.

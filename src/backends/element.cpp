@@ -23,11 +23,12 @@ struct Format {
 };
 
 const Format& format_of(ElementType type) {
-  static constexpr std::array<Format, 5> kFormats{{{"fp64", 8, 52, 1023, 0, true},
+  static constexpr std::array<Format, 6> kFormats{{{"fp64", 8, 52, 1023, 0, true},
                                                    {"fp32", 4, 23, 127, 0, true},
                                                    {"fp16", 2, 10, 15, 0x7bff, true},
                                                    {"bf16", 2, 7, 127, 0x7f7f, true},
-                                                   {"fp8", 1, 3, 7, 0x7e, false}}};
+                                                   {"fp8", 1, 3, 7, 0x7e, false},
+                                                   {"int32", 4, 0, 0, 0, false}}};
   return kFormats.at(static_cast<std::size_t>(type));
 }
 
@@ -105,6 +106,8 @@ double decode(ElementType type, const std::byte* element) {
       return look_up<ElementType::fp16>(load<std::uint16_t>(element));
     case ElementType::bf16:
       return look_up<ElementType::bf16>(load<std::uint16_t>(element));
+    case ElementType::int32:
+      return load<std::int32_t>(element);
     case ElementType::fp8:
       break;
   }
@@ -143,6 +146,9 @@ void encode(ElementType type, float value, std::byte* element) {
     case ElementType::fp16:
     case ElementType::bf16:
       store(static_cast<std::uint16_t>(narrow_bits(format_of(type), value)), element);
+      break;
+    case ElementType::int32:
+      store(static_cast<std::int32_t>(value), element);
       break;
     case ElementType::fp8:
       store(static_cast<std::uint8_t>(narrow_bits(format_of(type), value)), element);

@@ -15,6 +15,12 @@ GPUSCOPE_VECTORIZED void fill_pattern(float* values, Range range, RandomData dat
   }
 }
 
+GPUSCOPE_VECTORIZED void fill_whole_pattern(std::int32_t* values, Range range, RandomData data) {
+  for (std::int64_t i = range.begin; i < range.end; ++i) {
+    values[i] = static_cast<std::int32_t>(data.mean + data.scale * pattern_value(data.seed, i));
+  }
+}
+
 GPUSCOPE_VECTORIZED std::int64_t count_different(const float* values, Range range,
                                                  std::uint32_t seed) {
   std::int64_t count = 0;
@@ -38,6 +44,10 @@ GPUSCOPE_VECTORIZED std::int64_t sum_pattern_steps(std::uint32_t seed, std::int6
 void fill(const Tensor& tensor, Range range, RandomData data) {
   if (tensor.type == ElementType::fp32 && data.distribution == Distribution::pattern) {
     fill_pattern(static_cast<float*>(tensor.storage.get()), range, data);
+    return;
+  }
+  if (tensor.type == ElementType::int32 && data.distribution == Distribution::pattern) {
+    fill_whole_pattern(static_cast<std::int32_t*>(tensor.storage.get()), range, data);
     return;
   }
   const std::int64_t width = bytes_of(tensor.type);

@@ -75,6 +75,13 @@ struct CountDifferent {
   bool operator==(const CountDifferent&) const = default;
 };
 
+// out = the sum of |in[0] − in[1]| · in[2] over int32 values whose differences fit that type. The
+// products and the sum are int64, and the result takes two int32 elements, the low word first.
+struct WeightedDistance {
+  std::int64_t count = 0;
+  bool operator==(const WeightedDistance&) const = default;
+};
+
 // out[0] += 1, in fp64: the least work whose every launch can still be counted.
 struct Increment {
   bool operator==(const Increment&) const = default;
@@ -84,10 +91,11 @@ struct Increment {
 
 using Operation =
     std::variant<op::Copy, op::Add, op::Sum, op::Gemm, op::NormGelu, op::CountDifferent,
-                 op::Increment, op::Linear, op::SumRows, op::Conv, op::BatchNorm,
-                 op::BatchNormGradient, op::NormPool, op::NormPoolGradient, op::AveragePool,
-                 op::AveragePoolGradient, op::CrossEntropy, op::Sgd, op::RowNorm, op::Attention,
-                 op::RotateAndCache, op::SwiGlu, op::NormedLinear, op::Embedding, op::NextToken>;
+                 op::WeightedDistance, op::Increment, op::Linear, op::SumRows, op::Conv,
+                 op::BatchNorm, op::BatchNormGradient, op::NormPool, op::NormPoolGradient,
+                 op::AveragePool, op::AveragePoolGradient, op::CrossEntropy, op::Sgd, op::RowNorm,
+                 op::Attention, op::RotateAndCache, op::SwiGlu, op::NormedLinear, op::Embedding,
+                 op::NextToken>;
 
 struct Operands {
   static constexpr std::size_t kMoreOutputs = 3;

@@ -30,6 +30,7 @@ class ForwardingBackend : public Backend {
   std::vector<Kernel> lower(const Operation& operation) override {
     return inner_->lower(operation);
   }
+  void use_threads(int count) override { inner_->use_threads(count); }
   void synchronize() override { inner_->synchronize(); }
   void side_by_side(const measure::Work& first, const measure::Work& second) override {
     inner_->side_by_side(first, second);

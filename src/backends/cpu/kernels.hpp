@@ -11,6 +11,10 @@ std::vector<Kernel> lower(const op::Copy& copy);
 std::vector<Kernel> lower(const op::Add& add);
 std::vector<Kernel> lower(const op::Sum& sum);
 std::vector<Kernel> lower(const op::CountDifferent& count);
+std::vector<Kernel> lower(const op::WeightedDistance& distance);
+
+// In dgemm.cpp.
+std::vector<Kernel> fp64_kernels(const op::Gemm& gemm);
 
 // Through oneDNN, in onednn.cpp.
 std::vector<Kernel> lower(const op::NormGelu& norm);

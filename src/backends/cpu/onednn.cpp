@@ -24,6 +24,7 @@ memory::data_type data_type(ElementType type) {
       return memory::data_type::bf16;
     case ElementType::fp64:
     case ElementType::fp8:
+    case ElementType::int32:
       break;
   }
   throw Unsupported(fmt::format("oneDNN has no {} kernels for this CPU", name_of(type)));
@@ -92,6 +93,9 @@ std::vector<Kernel> widened_kernels(const op::Gemm& gemm, Backend& backend) {
 std::vector<Kernel> lower(const op::Gemm& gemm, Backend& backend) {
   if (gemm.precision == Precision::tf32) {
     throw Unsupported("tf32 needs a GPU");
+  }
+  if (gemm.precision == Precision::fp64) {
+    return fp64_kernels(gemm);
   }
   if (gemm.precision == Precision::fp32) {
     return fp32_kernels(gemm);

@@ -16,16 +16,35 @@ using host_data::Range;
 
 constexpr const char* kNeedsGpu = "needs a GPU";
 
+// Under OMP_PROC_BIND or OMP_PLACES, loading OpenMP has bound this thread to the first place, and
+// the thread's affinity no longer tells what the process may use.
+os::Host usable_host() {
+  std::vector<int> cpus;
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> own(static_cast<std::size_t>(omp_get_place_num_procs(place)));
+    omp_get_place_proc_ids(place, own.data());
+    cpus.insert(cpus.end(), own.begin(), own.end());
+  }
+  os::Host host = os::describe_host();
+  if (!cpus.empty()) {
+    const os::Host placed = os::describe_host("/", cpus);
+    host.cores = placed.cores;
+    host.cache_bytes = placed.cache_bytes;
+  }
+  return host;
+}
+
 DeviceInfo describe(const os::Host& host) {
   // OpenMP's own default counts hyper-threads, and ignores a container's quota.
   const bool chosen = !os::environment_variable("OMP_NUM_THREADS").value_or("").empty();
   // Where the system does not tell, assume a cache so large that no figure can come from it.
   constexpr std::int64_t kAssumedCacheBytes = 128 * kMiB;
-  return {.id = "cpu",
-          .name = host.cpu_name,
-          .processors = chosen ? omp_get_max_threads() : host.cores,
-          .memory_bytes = host.memory_bytes,
-          .cache_bytes = host.cache_bytes > 0 ? host.cache_bytes : kAssumedCacheBytes};
+  return {
+      .id = "cpu",
+      .name = host.cpu_name,
+      .processors = std::min(chosen ? omp_get_max_threads() : host.cores, omp_get_thread_limit()),
+      .memory_bytes = host.memory_bytes,
+      .cache_bytes = host.cache_bytes > 0 ? host.cache_bytes : kAssumedCacheBytes};
 }
 
 Versions library_versions() { return {{"onednn", onednn_version()}}; }
@@ -35,6 +54,8 @@ class CpuBackend final : public Backend {
   // Linux grants more memory than it has and kills the process later, so keep well inside it.
   explicit CpuBackend(const os::Host& host)
       : device_(describe(host)), memory_limit_bytes_(host.available_memory_bytes / 2) {
+    // OMP_DYNAMIC would give fewer threads than a figure says.
+    omp_set_dynamic(0);
     omp_set_num_threads(device_.processors);
   }
 
@@ -78,6 +99,8 @@ class CpuBackend final : public Backend {
         operation);
   }
 
+  void use_threads(int count) override { omp_set_num_threads(count); }
+
   void synchronize() override {}
   void side_by_side(const measure::Work& /*first*/, const measure::Work& /*second*/) override {
     throw Unsupported(kNeedsGpu);
@@ -106,9 +129,9 @@ class CpuBackend final : public Backend {
 
 class CpuPlugin final : public Plugin {
  public:
-  std::vector<DeviceInfo> devices() override { return {describe(os::describe_host())}; }
+  std::vector<DeviceInfo> devices() override { return {describe(usable_host())}; }
   std::unique_ptr<Backend> open(int /*index*/) override {
-    return std::make_unique<CpuBackend>(os::describe_host());
+    return std::make_unique<CpuBackend>(usable_host());
   }
   Versions versions() override { return library_versions(); }
 };

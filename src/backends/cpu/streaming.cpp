@@ -1,4 +1,5 @@
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 
@@ -60,6 +61,53 @@ GPUSCOPE_VECTORIZED double sum_part(const float* in, Range range) {
   return std::accumulate(in + range.begin, in + range.end, total);
 }
 
+GPUSCOPE_VECTORIZED std::int64_t distance_part(const std::int32_t* a, const std::int32_t* b,
+                                               const std::int32_t* weights, Range range) {
+  std::int64_t total = 0;
+  for (std::int64_t i = range.begin; i < range.end; ++i) {
+    total += static_cast<std::int64_t>(std::abs(a[i] - b[i])) * weights[i];
+  }
+  return total;
+}
+
+#ifdef __x86_64__
+// The compiler takes three multiplications for each 64-bit product, where one will do: the even
+// elements' first, then the odd ones'.
+__attribute__((target("avx2"))) std::int64_t distance_part_avx2(const std::int32_t* a,
+                                                                const std::int32_t* b,
+                                                                const std::int32_t* weights,
+                                                                Range range) {
+  constexpr std::int64_t kElements = 8;
+  __m256i sums = _mm256_setzero_si256();
+  for (; range.begin + kElements <= range.end; range.begin += kElements) {
+    const __m256i distance = _mm256_abs_epi32(
+        _mm256_sub_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(a + range.begin)),
+                         _mm256_loadu_si256(reinterpret_cast<const __m256i*>(b + range.begin))));
+    const __m256i weight =
+        _mm256_loadu_si256(reinterpret_cast<const __m256i*>(weights + range.begin));
+    sums += _mm256_mul_epi32(distance, weight) +
+            _mm256_mul_epi32(_mm256_srli_epi64(distance, 32), _mm256_srli_epi64(weight, 32));
+  }
+  return sums[0] + sums[1] + sums[2] + sums[3] + distance_part(a, b, weights, range);
+}
+#endif
+
+Kernel distance_kernel(std::string name, std::int64_t count,
+                       std::int64_t (*part)(const std::int32_t*, const std::int32_t*,
+                                            const std::int32_t*, Range)) {
+  return {.implementation = std::move(name), .launch = [count, part](const Operands& operands) {
+            const auto sum = [&](Range range) {
+              return part(static_cast<const std::int32_t*>(operands.in[0]),
+                          static_cast<const std::int32_t*>(operands.in[1]),
+                          static_cast<const std::int32_t*>(operands.in[2]), range);
+            };
+            // Even a team of one costs more than the smallest sums.
+            const std::int64_t total =
+                omp_get_max_threads() == 1 ? sum({.end = count}) : sum_over_parts(count, sum);
+            std::memcpy(operands.out, &total, sizeof total);
+          }};
+}
+
 Kernel on_all_threads(std::string name, std::int64_t count,
                       void (*part)(float*, const float*, Range)) {
   return {.implementation = std::move(name), .launch = [count, part](const Operands& operands) {
@@ -106,6 +154,17 @@ std::vector<Kernel> lower(const op::CountDifferent& count) {
                                                                  std::plus{}, std::not_equal_to{}));
                  });
            }}};
+}
+
+std::vector<Kernel> lower(const op::WeightedDistance& distance) {
+  std::vector kernels{distance_kernel("gpuscope fused sum", distance.count, distance_part)};
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) {
+    kernels.insert(kernels.begin(),
+                   distance_kernel("gpuscope fused sum, AVX2", distance.count, distance_part_avx2));
+  }
+#endif
+  return kernels;
 }
 
 }  // namespace gpuscope::cpu

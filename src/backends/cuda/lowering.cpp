@@ -39,6 +39,13 @@ std::vector<Kernel> streaming_kernels(std::string_view name, decltype(&kernels::
   return found;
 }
 
+// Not the shared workspace: a count of finished blocks must survive between launches.
+Tensor cleared_scratch(std::size_t bytes, Target target) {
+  Tensor own = target.backend->allocate(ElementType::fp8, static_cast<std::int64_t>(bytes));
+  check(cudaMemsetAsync(own.data(), 0, bytes, target.queue->stream()), "clearing memory");
+  return own;
+}
+
 }  // namespace
 
 std::vector<Kernel> lower(const op::Copy& copy, Target target) {
@@ -67,10 +74,7 @@ std::vector<Kernel> lower(const op::Add& add, Target target) {
 }
 
 std::vector<Kernel> lower(const op::Sum& sum, Target target) {
-  // Not the shared workspace: the count of finished blocks must survive between launches.
-  const Tensor own = target.backend->allocate(ElementType::fp8, sizeof(kernels::SumScratch));
-  check(cudaMemsetAsync(own.data(), 0, sizeof(kernels::SumScratch), target.queue->stream()),
-        "clearing memory");
+  const Tensor own = cleared_scratch(sizeof(kernels::SumScratch), target);
   std::vector<Kernel> found;
   for (const int blocks_per_sm : {2, 1, 8}) {
     const int blocks =
@@ -127,6 +131,26 @@ std::vector<Kernel> lower(const op::CountDifferent& count, Target target) {
                         return kernels::count_different(operands.in[0], operands.in[1], count.bytes,
                                                         static_cast<double*>(operands.out), stream);
                       })};
+}
+
+std::vector<Kernel> lower(const op::WeightedDistance& distance, Target target) {
+  const Tensor own = cleared_scratch(sizeof(kernels::DistanceScratch), target);
+  std::vector<Kernel> found;
+  for (const int blocks_per_sm : {8, 4, 2}) {
+    const int blocks = blocks_per_sm * target.backend->device().processors;
+    found.push_back(make_kernel(fmt::format("gpuscope fused sum, up to {} blocks", blocks), target,
+                                [=](const Operands& operands, cudaStream_t stream) {
+                                  return kernels::weighted_distance(
+                                      {.out = static_cast<std::int64_t*>(operands.out),
+                                       .a = static_cast<const std::int32_t*>(operands.in[0]),
+                                       .b = static_cast<const std::int32_t*>(operands.in[1]),
+                                       .weights = static_cast<const std::int32_t*>(operands.in[2]),
+                                       .count = distance.count},
+                                      static_cast<kernels::DistanceScratch*>(own.storage.get()),
+                                      blocks, stream);
+                                }));
+  }
+  return found;
 }
 
 std::vector<Kernel> lower(const op::Increment& /*increment*/, Target target) {

@@ -24,6 +24,7 @@ std::vector<Kernel> lower(const op::Sum& sum, Target target);
 std::vector<Kernel> lower(const op::Gemm& gemm, Target target);
 std::vector<Kernel> lower(const op::NormGelu& norm, Target target);
 std::vector<Kernel> lower(const op::CountDifferent& count, Target target);
+std::vector<Kernel> lower(const op::WeightedDistance& distance, Target target);
 std::vector<Kernel> lower(const op::Increment& increment, Target target);
 
 }  // namespace gpuscope::cuda

@@ -28,6 +28,8 @@ cudaError_t with_type(ElementType type, Function function) {
       return function(__half{});
     case ElementType::bf16:
       return function(__nv_bfloat16{});
+    case ElementType::int32:
+      return function(std::int32_t{});
     case ElementType::fp8:
       break;
   }

@@ -56,6 +56,23 @@ struct SumScratch {
                                        void* scratch, std::size_t& scratch_bytes,
                                        cudaStream_t stream);
 
+// weighted_distance.cu
+struct DistanceArguments {
+  std::int64_t* out;
+  const std::int32_t* a;
+  const std::int32_t* b;
+  const std::int32_t* weights;
+  std::int64_t count;
+};
+// Both must start as 0; the kernel leaves them so.
+struct DistanceScratch {
+  Count total;
+  unsigned blocks_done;
+};
+[[nodiscard]] cudaError_t weighted_distance(const DistanceArguments& arguments,
+                                            DistanceScratch* scratch, int most_blocks,
+                                            cudaStream_t stream);
+
 // norm_gelu.cu; all tensors are fp16.
 inline constexpr int kNormColumns = 1024;
 struct NormGeluArguments {
