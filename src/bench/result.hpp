@@ -206,11 +206,18 @@ struct BenchResult {
 
   // Empty where there is no such list of numbers.
   std::vector<double> series(const std::string& path) const {
+    return held_at<std::vector<double>>(path);
+  }
+
+  // Empty where there is no such text.
+  std::string text(const std::string& path) const { return held_at<std::string>(path); }
+
+  template <class T>
+  T held_at(const std::string& path) const {
     const auto found = std::ranges::find(keys, path, &Key::path);
-    const auto* const values = found != keys.end() && found->value
-                                   ? std::get_if<std::vector<double>>(&*found->value)
-                                   : nullptr;
-    return values == nullptr ? std::vector<double>{} : *values;
+    const T* const held =
+        found != keys.end() && found->value ? std::get_if<T>(&*found->value) : nullptr;
+    return held == nullptr ? T{} : *held;
   }
 };
 

@@ -20,6 +20,8 @@ const std::vector<Section>& all_sections() {
       {"maxseq", "Longest sequence", run_maxseq},
       {"llm", "Language model", run_llm},
       {"launch", "Launch latency", run_launch},
+      {"cpu", "CPU threads and precision", run_cpu},
+      {"crossover", "CPU against GPU", run_crossover},
   };
   return kSections;
 }

@@ -31,6 +31,8 @@ void run_transformer(Session& session);
 void run_sdp(Session& session);
 void run_llm(Session& session);
 void run_launch(Session& session);
+void run_cpu(Session& session);
+void run_crossover(Session& session);
 
 // No preset and no --only names it: it comes last, under --burn.
 Section burn_section();

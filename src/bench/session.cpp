@@ -55,7 +55,8 @@ Case Session::run_case(const CaseName& name, std::int64_t largest_divisor,
       backend_->reset_peak_memory();
       body(result, divisor);
       result.shrunk_from = full_workload;
-      result.memory = backend_->peak_memory();
+      // A case that ran on the host's CPU has noted its own.
+      result.memory = result.memory.value_or(backend_->peak_memory());
       return result;
     } catch (const OutOfMemory& error) {
       full_workload = full_workload.value_or(result.workload);

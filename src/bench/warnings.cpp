@@ -17,8 +17,9 @@ std::vector<std::string> warnings_about(const Case& result) {
         name, format_significant(*result.value), result.unit.value_or(""),
         format_significant(*result.upper_bound)));
   }
-  // A burn's rate may well drift, which is what its chart is for.
-  if (result.section != "burn" && result.relative_error &&
+  // A burn's rate may well drift, which is what its chart is for. The crossover's verdict allows
+  // for the noise of its many short figures.
+  if (result.section != "burn" && result.section != "crossover" && result.relative_error &&
       *result.relative_error > kUnsteadyError) {
     warnings.push_back(fmt::format(
         "{} is uncertain by {:.0f}%, as when other programs share the machine; stop them, or take "

@@ -21,12 +21,12 @@ bool among(const std::string& word, std::initializer_list<std::string_view> word
 // A run's own interval knows nothing of what changes between runs: the kernel that won, the clocks,
 // the host's mood. This is the least that a figure is taken to move by.
 double least_error(const BenchResult& run, const Case& one) {
-  if (one.name.ends_with("pageable") ||
+  if (one.name.ends_with("pageable") || one.section == "crossover" ||
       among(one.name, {"kernel_launch", "graph_launch", "launch_and_sync"})) {
     return 0.1;
   }
   if (run.meta.legacy || !run.system.gpu_name ||
-      among(one.section, {"pcie", "overlap", "launch", "maxbatch", "maxseq"})) {
+      among(one.section, {"pcie", "overlap", "launch", "maxbatch", "maxseq", "cpu"})) {
     return 0.03;
   }
   return among(one.section, {"bandwidth", "gemm", "rect", "activations", "accuracy"}) ? 0.007

@@ -11,6 +11,9 @@ namespace gpuscope::report {
 // The roofline, attention against length, the jitter's histogram and the burn's rate.
 Json figure_charts(const bench::BenchResult& result);
 
+// The CPU over thread counts, its fp32 against fp64, and the crossover of each operation.
+Json host_charts(const bench::BenchResult& result);
+
 // Power, clock and temperature through the run.
 Json sensor_charts(const bench::BenchResult& result);
 

@@ -6,7 +6,9 @@
 #include <cmath>
 
 #include "bench/health/appraisal.hpp"
+#include "report/crossover_view.hpp"
 #include "report/table.hpp"
+#include "report/terminal_layout.hpp"
 #include "report/text.hpp"
 #include "support/text.hpp"
 
@@ -70,6 +72,47 @@ std::string section_text(const bench::SectionResult& section, const std::vector<
   text += "\n";
   for (const Case& one : cases) {
     text += fmt::format("  {:<{}}{}\n", one.label, kLabelColumns, outcome(one, terminal));
+  }
+  return text;
+}
+
+std::string sweep_text(const SweepView& view, const os::Terminal& terminal) {
+  constexpr std::array kRemarkColumns{11, 7, 7};
+  std::string text = fmt::format("  {}\n  {:6}", view.sweep.title, "");
+  for (std::size_t i = 0; i < kRemarkColumns.size(); ++i) {
+    text += paint(terminal, Ink::dim,
+                  fmt::format("  {:<{}}", bench::kContenders.at(i).label,
+                              i + 1 < kRemarkColumns.size() ? 16 + kRemarkColumns.at(i) : 0));
+  }
+  for (const SweepRow& row : view.rows) {
+    text += fmt::format("\n  {:>6}", view.sweep.size_text(row.size));
+    for (std::size_t i = 0; i < kRemarkColumns.size(); ++i) {
+      const SweepCell cell = sweep_cell(row, i);
+      text +=
+          fmt::format("  {} {} {:<{}}", paint(terminal, Ink::bold, fmt::format("{:>8}", cell.time)),
+                      paint(terminal, Ink::dim, fmt::format("{:>6}", cell.error)),
+                      printable(cell.remark), kRemarkColumns.at(i));
+    }
+    text.erase(text.find_last_not_of(' ') + 1);
+  }
+  return text + "\n";
+}
+
+// A grid for each operation with its verdict, then what has no figure.
+std::string crossover_text(const bench::SectionResult& section, const std::vector<Case>& cases,
+                           const std::vector<SweepView>& views, const os::Terminal& terminal) {
+  std::string text = fmt::format("{}  {}\n", paint(terminal, Ink::bold, section.title),
+                                 paint(terminal, Ink::dim, kSweepLegend));
+  for (const SweepView& view : views) {
+    text += sweep_text(view, terminal);
+    if (!view.verdict.empty()) {
+      text += labelled({.text = view.verdict}, 0, terminal);
+    }
+  }
+  for (const Case& one : cases) {
+    if (!is_in_a_sweep(one)) {
+      text += fmt::format("  {}  {}\n", printable(one.label), outcome(one, terminal));
+    }
   }
   return text;
 }
@@ -144,7 +187,9 @@ std::string to_table(const bench::BenchResult& result, const os::Terminal& termi
     std::vector<Case> cases;
     std::ranges::copy_if(result.cases, std::back_inserter(cases),
                          [&](const Case& one) { return one.section == section.name; });
-    if (!cases.empty()) {
+    if (std::ranges::any_of(cases, is_in_a_sweep)) {
+      text += crossover_text(section, cases, sweep_views(result), terminal);
+    } else if (!cases.empty()) {
       text += section_text(section, cases, terminal);
     }
   }

@@ -93,6 +93,13 @@ Axis Axis::ending_at(double high) const {
   return axis;
 }
 
+Axis Axis::widened(double low, double high) const {
+  Axis axis = *this;
+  axis.low_ = std::min(low_, tamed(low, 1e-9));
+  axis.high_ = std::max(high_, tamed(high, 1e-9));
+  return axis;
+}
+
 double Axis::position(double value) const {
   const double share = logarithmic_ ? std::log(value / low_) / std::log(high_ / low_)
                                     : (value - low_) / (high_ - low_);
@@ -135,6 +142,12 @@ Chart::Chart(const Words& words, Axis x, Axis y)
 
 Json Chart::placed(Point point) const {
   return {{"x", rounded(x_.position(point.x))}, {"y", rounded(100 - y_.position(point.y))}};
+}
+
+void Chart::name_x_ticks(const std::function<std::string(double)>& text_of) {
+  for (std::size_t i = 0; i < x_.ticks().size(); ++i) {
+    view_["x_ticks"][i]["text"] = text_of(x_.ticks()[i]);
+  }
 }
 
 void Chart::add_line(std::span<const Point> points, const std::string& style) {

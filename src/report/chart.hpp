@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ class Axis {
 
   // The same, cut off where the data ends.
   Axis ending_at(double high) const;
+  // The same ticks, on a range that also holds these.
+  Axis widened(double low, double high) const;
 
   // From 0 to 100.
   double position(double value) const;
@@ -59,6 +62,7 @@ class Chart {
 
   Chart(const Words& words, Axis x, Axis y);
 
+  void name_x_ticks(const std::function<std::string(double)>& text_of);
   void add_line(std::span<const Point> points, const std::string& style);
   void add_dot(Point point, const std::string& tip, const std::string& style);
   void add_bar(double from_x, double to_x, double y, const std::string& tip);

@@ -9,6 +9,7 @@
 #include "bench/health/appraisal.hpp"
 #include "os/clock.hpp"
 #include "report/bench_charts.hpp"
+#include "report/crossover_view.hpp"
 #include "report/templating.hpp"
 #include "report/text.hpp"
 #include "support/text.hpp"
@@ -67,13 +68,37 @@ Json row_of(const Case& one) {
   return row;
 }
 
+Json sweeps_of(const BenchResult& result) {
+  Json sweeps = Json::array();
+  for (const SweepView& view : sweep_views(result)) {
+    Json sweep{{"title", view.sweep.title}, {"verdict", view.verdict}};
+    for (const bench::Contender& contender : bench::kContenders) {
+      sweep["head"].push_back(contender.label);
+    }
+    for (const SweepRow& row : view.rows) {
+      Json& shown = sweep["rows"].emplace_back(Json{{"size", view.sweep.size_text(row.size)}});
+      for (std::size_t i = 0; i < row.cases.size(); ++i) {
+        const SweepCell cell = sweep_cell(row, i);
+        shown["cells"].push_back(
+            {{"time", cell.time}, {"error", cell.error}, {"remark", cell.remark}});
+      }
+    }
+    sweeps.push_back(sweep);
+  }
+  return sweeps;
+}
+
 Json sections_of(const BenchResult& result) {
   Json sections = Json::array();
   for (const bench::SectionResult& section : result.sections) {
     std::vector<Case> cases;
     std::ranges::copy_if(result.cases, std::back_inserter(cases),
                          [&](const Case& one) { return one.section == section.name; });
-    Json view{{"title", section.title}, {"workload", ""}, {"outcome", ""}, {"rows", Json::array()}};
+    Json view{{"title", section.title},
+              {"workload", ""},
+              {"outcome", ""},
+              {"rows", Json::array()},
+              {"sweeps", Json::array()}};
     const auto skipped_alike = [&](const Case& one) {
       return one.status == bench::CaseStatus::skipped && one.reason == cases.front().reason;
     };
@@ -81,6 +106,9 @@ Json sections_of(const BenchResult& result) {
       view["outcome"] = "not finished";
     } else if (std::ranges::all_of(cases, skipped_alike)) {
       view["outcome"] = outcome_text(cases.front());
+    } else if (std::erase_if(cases, is_in_a_sweep) > 0) {
+      view.update({{"workload", kSweepLegend}, {"sweeps", sweeps_of(result)}});
+      std::ranges::transform(cases, std::back_inserter(view["rows"]), row_of);
     } else {
       const std::string workload = cases.front().shrunk_from.value_or(cases.front().workload);
       view["workload"] = workload == cases.front().label ? "" : workload;
@@ -148,6 +176,8 @@ Pages to_pages(const BenchResult& result, const std::vector<BenchResult>& histor
   std::vector<std::string> warnings;
   std::ranges::transform(result.warnings, std::back_inserter(warnings), sentence);
   const bool scored = result.score && result.classification;
+  Json charts = figure_charts(result);
+  std::ranges::copy(host_charts(result), std::back_inserter(charts));
   const Json view{
       {"device", result.system.device_name},
       {"facts", device_facts(result.system)},
@@ -162,7 +192,7 @@ Pages to_pages(const BenchResult& result, const std::vector<BenchResult>& histor
                            [](const Case& one) { return one.share_of_peak.has_value(); })},
       {"has_ranges",
        std::ranges::any_of(result.cases, [](const Case& one) { return one.expected.has_value(); })},
-      {"charts", figure_charts(result)},
+      {"charts", charts},
       {"history", sparklines(history)},
       {"sensors", sensor_charts(result)},
       {"warnings", warnings},

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "bench/crossover_sweeps.hpp"
 #include "bench/result_json.hpp"
 #include "os/clock.hpp"
 #include "support/text.hpp"
@@ -65,6 +66,13 @@ void require_sound(const bench::BenchResult& result) {
   }
 }
 
+void keep_text(bench::BenchResult& result, const Json& report, const std::string& path) {
+  const Json::json_pointer pointer(path);
+  if (report.contains(pointer) && report.at(pointer).is_string()) {
+    result.keys.push_back({path, bench::Key::Value(report.at(pointer).get<std::string>())});
+  }
+}
+
 }  // namespace
 
 Json parse_report(const std::string& text) {
@@ -109,6 +117,9 @@ bench::BenchResult result_from(const Json& report) {
   }
   for (const char* const path : {"/jitter/samples", "/burn/at_s", "/burn/rates"}) {
     keep_series(result, report, path);
+  }
+  for (const bench::Sweep& sweep : {bench::product_sweep(), bench::distance_sweep()}) {
+    keep_text(result, report, sweep.block() + "/verdict");
   }
   require_sound(result);
   return result;

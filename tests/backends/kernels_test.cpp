@@ -1,10 +1,14 @@
+#include <bit>
 #include <numeric>
 
 #include "backends/backend_test.hpp"
 #include "bench/workloads/gemm.hpp"
 #include "bench/workloads/norm_gelu.hpp"
+#include "bench/workloads/round_trip.hpp"
 #include "bench/workloads/streaming.hpp"
+#include "bench/workloads/weighted_distance.hpp"
 #include "fakes/forwarding_backend.hpp"
+#include "fakes/pretend_gpu.hpp"
 #include "support/overloaded.hpp"
 #include "support/units.hpp"
 
@@ -61,18 +65,90 @@ TEST_P(Kernels, GemmInEveryPrecisionAndLayout) {
   }
 }
 
+// Up to 16 × 16 outputs are all checked. The other shapes end within a panel, a block and a slab.
+TEST_P(Kernels, Fp64GemmAtItsEdges) {
+  try {
+    backend->lower(op::Gemm{Precision::fp64, 1, 1, 1});
+  } catch (const Unsupported& error) {
+    GTEST_SKIP() << error.what();
+  }
+  for (const auto& [m, n, k] : {std::array{1, 1, 1}, {13, 15, 385}, {16, 16, 16}, {67, 211, 771}}) {
+    expect_every_kernel_right(GemmWorkload(*backend, {Precision::fp64, m, n, k}, 6, kSpeed));
+  }
+}
+
+TEST_P(Kernels, WeightedDistance) {
+  for (const std::int64_t count : {1, 1024, 1027, 3'000'003}) {
+    expect_every_kernel_right(DistanceWorkload(*backend, {count}, 7));
+  }
+}
+
+TEST_P(Kernels, WeightedDistanceGoesBeyondInt32AndDouble) {
+  constexpr std::int64_t kCount = 5001;
+  const auto constant = [&](float value) {
+    Tensor tensor = backend->allocate(ElementType::int32, kCount);
+    backend->fill(tensor, {.distribution = Distribution::pattern, .scale = 0, .mean = value});
+    return tensor;
+  };
+  const std::array in{constant(-2), constant(16'777'215), constant(-16'777'213)};
+  const Tensor out = backend->allocate(ElementType::int32, 2);
+  backend->lower(op::WeightedDistance{kCount})
+      .at(0)
+      .launch({.out = out.data(), .in = {in[0].data(), in[1].data(), in[2].data()}});
+  const auto words = std::bit_cast<std::array<std::int32_t, 2>>(kCount * 16'777'217 * -16'777'213);
+  EXPECT_EQ(backend->read_all(out), std::vector<double>(words.begin(), words.end()));
+}
+
+// The CPU stands in for a card with host memory beside it.
+std::unique_ptr<Backend> as_a_card(std::unique_ptr<Backend> backend) {
+  return backend->device().gpu ? std::move(backend) : std::make_unique<testing::PretendGpu>();
+}
+
+Check check_round_trip(Backend& backend, Space host) {
+  DistanceWorkload workload(backend, {100'003}, 8);
+  workload.launch();
+  RoundTrip trip(backend, workload, host);
+  trip.reset();
+  trip.launch();
+  return trip.check();
+}
+
+TEST_P(Kernels, ARoundTripIsRightOnlyWithEveryCopy) {
+  const auto card = as_a_card(open());
+  EXPECT_EQ(check_round_trip(*card, Space::pinned).error, 0);
+  EXPECT_EQ(check_round_trip(*card, Space::pageable).error, 0);
+  // Three copies take the inputs to the host, and the next four are the trip's.
+  for (const int lost : {4, 5, 6, 7}) {
+    int copies = 0;
+    RewritingBackend faulty(as_a_card(open()), [&](const Operation& operation, const auto& real) {
+      Kernel kernel = real(operation).at(0);
+      if (std::holds_alternative<op::Copy>(operation)) {
+        kernel.launch = [&, copy = kernel.launch](const Operands& operands) {
+          if (++copies != lost) {
+            copy(operands);
+          }
+        };
+      }
+      return std::vector{kernel};
+    });
+    EXPECT_THROW(check_round_trip(faulty, Space::pinned), WrongResult) << lost;
+  }
+}
+
 TEST_P(Kernels, ChecksCatchAKernelThatStopsShort) {
   RewritingBackend faulty(open(), [](Operation operation, const auto& real) {
     std::visit(
         Overloaded{[](op::Copy& copy) { copy.count -= 1; }, [](op::Add& add) { add.count -= 1; },
                    [](op::Sum& sum) { sum.count -= 4096; }, [](op::Gemm& gemm) { gemm.m -= 16; },
-                   [](op::NormGelu& norm) { norm.rows -= 1; }, [](auto&) {}},
+                   [](op::NormGelu& norm) { norm.rows -= 1; },
+                   [](op::WeightedDistance& distance) { distance.count -= 1; }, [](auto&) {}},
         operation);
     return real(operation);
   });
   expect_caught(CopyWorkload(faulty, {.count = kOddCount}, 1));
   expect_caught(AddWorkload(faulty, {kOddCount}, 2));
   expect_caught(SumWorkload(faulty, {kOddCount}, 3));
+  expect_caught(DistanceWorkload(faulty, {100'003}, 7));
   expect_caught(NormGeluWorkload(faulty, norm(), 4));
   expect_caught(GemmWorkload(faulty, {Precision::fp32, 1024, 1024, 1024}, 5, kSpeed));
 }

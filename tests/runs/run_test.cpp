@@ -161,6 +161,48 @@ TEST(Run, LaunchesThatGoMissingAreAWrongResult) {
   EXPECT_EQ(report.at("cases").at(0).at("status"), "wrong_result");
 }
 
+TEST(Run, ACrossoverWithoutPinningSaysPageable) {
+  const Json crossover =
+      run("crossover", card_with({.free_bytes = 16 * kKiB, .can_pin = false})).at("crossover");
+  EXPECT_EQ(crossover.at("sum").at("pinned"), false);
+  EXPECT_THAT(crossover.at("gemm").at("verdict"), HasSubstr("Between 16³ and 32³"));
+  EXPECT_THAT(crossover.at("gemm").at("verdict"), HasSubstr("with pageable copies"));
+}
+
+TEST(Run, AWrongResultAtOneSizeLeavesItsSweepWithoutAVerdict) {
+  const Json report = run("crossover", [](const DeviceRequest&) {
+    return OpenDevice{std::make_unique<RewritingBackend>(
+        std::make_unique<PretendGpu>(testing::Faults{.free_bytes = 64 * kKiB}),
+        [](const Operation& operation, const auto& real) {
+          const bool spoilt = operation == Operation(op::WeightedDistance{4096});
+          return real(spoilt ? op::WeightedDistance{4095} : operation);
+        })};
+  });
+  EXPECT_EQ(report.at("meta").at("status"), "failed");
+  EXPECT_TRUE(report.at("crossover").at("gemm").at("verdict").is_string());
+  EXPECT_THAT(report.at("crossover").at("sum").at("verdict_reason"), HasSubstr("the error is"));
+}
+
+// Its kernels are refused, with every thread count that was set so far as the reason.
+class ThreadTeller final : public testing::ForwardingBackend {
+ public:
+  ThreadTeller() : ForwardingBackend(open_device(parse_device("cpu")).backend) {}
+
+  const DeviceInfo& device() const override { return device_; }
+  void use_threads(int count) override { counts_ += fmt::format("{} ", count); }
+  std::vector<Kernel> lower(const Operation& /*operation*/) override { throw Unsupported(counts_); }
+
+ private:
+  DeviceInfo device_{.id = "cpu", .processors = 3, .cache_bytes = kMiB};
+  std::string counts_;
+};
+
+TEST(Run, AllThreadsAreRestoredAfterEachCountHoweverItEnds) {
+  const Json report =
+      run("cpu", [](const DeviceRequest&) { return OpenDevice{std::make_unique<ThreadTeller>()}; });
+  EXPECT_EQ(report.at("cpu").at("scaling").at(2).at("tflops_reason"), "1 3 2 3 3 ");
+}
+
 // A burn of a second, on a device where `fault` may spoil or drop the product with that number.
 Json burn_with(const std::string& device,
                const std::function<void(Backend&, int, const Operands&, const Kernel&)>& fault) {

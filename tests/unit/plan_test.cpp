@@ -28,7 +28,7 @@ TEST(Plan, Presets) {
   EXPECT_THAT(sections_for({.preset = "llm"}),
               ElementsAre("gemm", "transformer", "sdp", "maxseq", "llm"));
   EXPECT_THAT(sections_for({.preset = "io"}), ElementsAre("bandwidth", "pcie", "overlap"));
-  EXPECT_EQ(sections_for({}).size(), all_sections().size() - 1);
+  EXPECT_EQ(sections_for({}).size(), all_sections().size() - 3);
   EXPECT_EQ(sections_for({.preset = "full"}).size(), all_sections().size());
 }
 

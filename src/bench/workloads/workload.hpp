@@ -17,10 +17,18 @@ int cold_set_count(const DeviceInfo& device, std::int64_t set_bytes);
 // An operation with its data, the kernels that can run it, and the check of its results.
 class Workload : public Interface {
  public:
+  struct BufferSet {
+    Tensor out;
+    std::vector<Tensor> in;
+    std::uint32_t seed = 0;
+    std::int64_t launches = 0;
+  };
+
   std::size_t kernel_count() const { return kernels_.size(); }
   void choose(std::size_t kernel) { chosen_ = kernel; }
   const Kernel& kernel() const { return kernels_.at(chosen_); }
   int buffer_sets() const { return static_cast<int>(sets_.size()); }
+  const BufferSet& first_set() const { return sets_.at(0); }
 
   // Queues one call, on the next set of buffers.
   void launch();
@@ -40,14 +48,7 @@ class Workload : public Interface {
   Tensor random_tensor(ElementType type, std::int64_t count, RandomData data,
                        Space space = Space::device) const;
 
-  struct BufferSet {
-    Tensor out;
-    std::vector<Tensor> in;
-    std::uint32_t seed = 0;
-    std::int64_t launches = 0;
-  };
   void add_set(BufferSet set) { sets_.push_back(std::move(set)); }
-  const BufferSet& first_set() const { return sets_.at(0); }
 
   virtual void reset_set(const BufferSet& set) { backend_->poison(set.out); }
   // To be held against the tolerance. Every element of the output is known to be finite.

@@ -1,0 +1,125 @@
+#include <fmt/format.h>
+
+#include "bench/host_cpu.hpp"
+#include "bench/keys.hpp"
+#include "bench/wall_clock.hpp"
+#include "bench/workloads/gemm.hpp"
+#include "support/text.hpp"
+
+namespace gpuscope::bench {
+namespace {
+
+// The metrics carry no load and no bound: in a GPU's report those would be held against the card.
+class HostProducts {
+ public:
+  explicit HostProducts(Session& session)
+      : session_(&session), host_(session), size_(host_.threads() >= 4 ? 2048 : 1024) {}
+
+  std::int64_t size() const { return size_; }
+  int threads() const { return host_.threads(); }
+
+  Case rate_on(int threads) const {
+    const double operations = load_of(product(Precision::fp32)).operations;
+    return attempt({fmt::format("threads_{}", threads), counted(threads, "thread")},
+                   Precision::fp32, threads,
+                   {.unit = "TFLOPS", .from_ms = [=](double ms) { return operations / ms / 1e9; }});
+  }
+
+  Case time_in(Precision precision) const {
+    const std::string name = name_of(precision);
+    return attempt({name, fmt::format("{}, {}", name, counted(threads(), "thread"))}, precision,
+                   threads(), {.unit = "ms", .from_ms = [](double ms) { return ms; }});
+  }
+
+ private:
+  op::Gemm product(Precision precision) const { return {precision, size_, size_, size_}; }
+
+  Case attempt(const CaseName& name, Precision precision, int threads, const Metric& metric) const {
+    return session_->attempt(name, [&](Case& one) {
+      const op::Gemm gemm = product(precision);
+      one.workload = fmt::format("{} products in {}", shape_text(gemm), name_of(precision));
+      host_.with_threads(threads, one, [&](Backend& cpu) {
+        GemmWorkload workload(cpu, gemm, session_->plan().seed, GemmWorkload::Use::result);
+        measure_wall_clock(*session_, one, cpu, workload,
+                           {.metric = metric, .weight = Weight::heavy, .budget_s = 1});
+      });
+    });
+  }
+
+  Session* session_;
+  HostCpu host_;
+  std::int64_t size_;
+};
+
+// The `quantity` of a case as a multiple of another's.
+template <class Quantity>
+Maybe<double> times_that_of(const Case& base, const Case& one, Quantity quantity) {
+  if (!base.ok() || !one.ok()) {
+    return Missing{fmt::format("it needs the figure of {}", (base.ok() ? one : base).id())};
+  }
+  return quantity(one) / quantity(base);
+}
+
+double figure_of(const Case& one) { return one.value.value_or(0); }
+
+double bytes_held(const Case& one) {
+  return static_cast<double>(one.memory.value_or(MemoryUse{}).allocated_bytes);
+}
+
+void measure_scaling(Session& session, const HostProducts& products) {
+  Case base;
+  int index = 0;
+  for (const int threads : thread_counts(products.threads())) {
+    Case result = products.rate_on(threads);
+    if (threads == 1) {
+      base = result;
+    }
+    const Maybe<double> speedup = times_that_of(base, result, figure_of);
+    const Maybe<double> efficiency = speedup.map([=](double times) { return times / threads; });
+    if (speedup && threads > 1) {
+      result.note = fmt::format("speedup {}×, efficiency {:.0f}%", format_significant(*speedup),
+                                100 * *efficiency);
+    }
+    session.publish(result, fmt::format("/cpu/scaling/{}", index++),
+                    {{"threads", Key::Value(std::int64_t{threads})},
+                     value_key("tflops", result),
+                     ms_key("ms", result),
+                     key("speedup", result, speedup),
+                     key("efficiency", result, efficiency)});
+  }
+}
+
+void measure_widths(Session& session, const HostProducts& products) {
+  const auto memory_text = [](const Case& one) {
+    return format_bytes(one.memory.value_or(MemoryUse{}).allocated_bytes);
+  };
+  Case narrow = products.time_in(Precision::fp32);
+  if (narrow.ok()) {
+    narrow.note = memory_text(narrow);
+  }
+  session.publish(narrow, "/cpu", {ms_key("fp32_ms", narrow), memory_key("fp32_memory", narrow)});
+
+  Case wide = products.time_in(Precision::fp64);
+  const Maybe<double> time_ratio = times_that_of(narrow, wide, figure_of);
+  const Maybe<double> memory_ratio = times_that_of(narrow, wide, bytes_held);
+  if (time_ratio) {
+    wide.note = fmt::format("{}: {:.1f}× the time, {:.1f}× the memory", memory_text(wide),
+                            *time_ratio, *memory_ratio);
+  }
+  session.publish(
+      wide, "/cpu",
+      {ms_key("fp64_ms", wide), memory_key("fp64_memory", wide),
+       key("fp64_time_ratio", wide, time_ratio), key("fp64_memory_ratio", wide, memory_ratio)});
+}
+
+}  // namespace
+
+void run_cpu(Session& session) {
+  const HostProducts products(session);
+  session.publish("/cpu", {{"size", Key::Value(products.size())},
+                           {"threads", Key::Value(std::int64_t{products.threads()})}});
+  measure_scaling(session, products);
+  measure_widths(session, products);
+}
+
+}  // namespace gpuscope::bench
