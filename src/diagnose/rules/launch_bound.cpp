@@ -31,11 +31,12 @@ void explain_launch_bound(const Study& study, const Blame& /*blame*/, Finding& f
     return format_duration(trace::seconds(total_ns) /
                            static_cast<double>(std::max<std::size_t>(1, kernels)));
   };
-  finding.evidence =
-      fmt::format("{} run for {} each on average, and the GPU then waits {} for the next",
-                  study.count_text(kernels, "kernel"),
-                  each(study.attribution.computing.within_ns(study.rhythm.parts)),
-                  each(study.attribution.total_ns[Cause::launch_bound]));
+  const std::string count = study.count_text(kernels, "kernel");
+  const bool is_one = count.starts_with("1 ");
+  finding.evidence = fmt::format(
+      "{} {} for {}{} on average, and the GPU then waits {} for the next", count,
+      is_one ? "runs" : "run", each(study.attribution.computing.within_ns(study.rhythm.parts)),
+      is_one ? "" : " each", each(study.attribution.total_ns[Cause::launch_bound]));
   const bool has_graphs = launches > 0 && kernels > 2 * launches;
   finding.fix =
       has_graphs ? "Most kernels are in CUDA graphs already: put more of the step into each graph"

@@ -25,12 +25,11 @@ void explain_memory_bound(const Study& study, const Blame& /*blame*/, Finding& f
   const trace::Counters* const counters = study.run->kernels.counters_of(kernel);
   const bool is_chain =
       study.run->kernels.is_elementwise(kernel) && static_cast<double>(kernels) > study.steps();
-  finding.evidence =
-      fmt::format("{} spend{} {} reading and writing memory, led by {}",
-                  study.count_text(kernels, is_chain ? "element-wise kernel" : "kernel"),
-                  static_cast<double>(kernels) == study.steps() ? "s" : "",
-                  study.time_text(study.attribution.total_ns[Cause::memory_bound]),
-                  short_name(study.timeline().names[kernel.name], 70));
+  const std::string count = study.count_text(kernels, is_chain ? "element-wise kernel" : "kernel");
+  finding.evidence = fmt::format("{} spend{} {} reading and writing memory, led by {}", count,
+                                 count.starts_with("1 ") ? "s" : "",
+                                 study.time_text(study.attribution.total_ns[Cause::memory_bound]),
+                                 short_name(study.timeline().names[kernel.name], 70));
   if (counters != nullptr && counters->memory_throughput) {
     const CardFigure copy = study.run->kernels.card(study.device).copy_throughput;
     finding.evidence += fmt::format(" at {} of the memory's peak; a plain copy reaches {}, {}",
