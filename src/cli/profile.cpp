@@ -78,8 +78,8 @@ void add_counters(const profile::Job& job, const diagnose::Outcome& outcome, tra
   const profile::KernelCounts counts =
       profile::count_kernels(job.command, std::move(kernels), job.folder);
   std::ranges::copy(counts.warnings, std::back_inserter(trace.warnings));
-  if (counts.table) {
-    const trace::Trace table = trace::load({*counts.table}, {});
+  if (!counts.tables.empty()) {
+    const trace::Trace table = trace::load(counts.tables, {});
     trace.counters = table.counters;
     std::ranges::copy(table.sources, std::back_inserter(trace.sources));
   }

@@ -1,6 +1,9 @@
 #include "profile/heaviest.hpp"
 
 #include <algorithm>
+#include <set>
+
+#include "profile/kernel_pattern.hpp"
 
 namespace gpuscope::profile {
 
@@ -19,12 +22,21 @@ std::vector<CountedKernel> heaviest_kernels(const trace::Trace& trace,
       continue;
     }
     const trace::Timeline& timeline = trace.timelines[outcome.timeline];
+    std::set<trace::NameId> launched;
+    for (const trace::Activity& activity : timeline.activities) {
+      launched.insert(activity.name);
+    }
     const std::int64_t before_steady =
         std::ranges::count_if(timeline.activities, [&](const trace::Activity& activity) {
           return trace::seconds(activity.end_ns) <= diagnosis.steady->from_s &&
                  timeline.names[activity.name] == kernel.name;
         });
-    chosen.push_back({kernel.name, std::min({before_steady, kernel.calls - 1, kMostSkipped})});
+    const std::string function = function_of(kernel.name);
+    const bool shares_function = std::ranges::any_of(launched, [&](trace::NameId other) {
+      return timeline.names[other] != kernel.name && function_of(timeline.names[other]) == function;
+    });
+    chosen.push_back(
+        {kernel.name, std::min({before_steady, kernel.calls - 1, kMostSkipped}), shares_function});
   }
   return chosen;
 }

@@ -9,6 +9,7 @@
 #include "os/library.hpp"
 #include "os/process.hpp"
 #include "os/tool.hpp"
+#include "profile/kernel_counters.hpp"
 #include "profile/utilization_log.hpp"
 #include "profile/watcher.hpp"
 #include "report/diagnosis_file.hpp"
@@ -216,9 +217,10 @@ os::Ending record_with_nsys(const Job& job, const OnCaptured& on_captured) {
 
 std::optional<fs::path> set_earlier_run_aside(const fs::path& folder) {
   std::optional<fs::path> aside;
-  for (const std::string_view name : std::to_array<std::string_view>(
-           {kRecordingName, kLogName, kNsysName, "kernels.ncu-rep", "kernels.csv", "kernels.log",
-            "report.json", "report.md", "report.html"})) {
+  std::vector<std::string_view> names{kRecordingName, kLogName,    kNsysName,
+                                      "report.json",  "report.md", "report.html"};
+  names.insert(names.end(), kCounterFiles.begin(), kCounterFiles.end());
+  for (const std::string_view name : names) {
     if (fs::exists(folder / name)) {
       if (!aside) {
         aside = report::new_dated_folder(folder / "earlier");

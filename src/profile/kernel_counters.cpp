@@ -27,14 +27,39 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t kLaunchesCounted = 3;
 
+// With --kernel-id and demangled names, CUDA 13.0's ncu takes a kernel with a C name, as Triton's
+// and most of cuBLAS's have, for the one launched before it. It does find those by function name,
+// which in turn cannot tell the instances of a template apart.
+struct Run {
+  std::vector<CountedKernel> kernels;
+  bool by_function = false;
+};
+
+std::vector<Run> runs_for(const std::vector<CountedKernel>& kernels) {
+  Run plain{.by_function = true};
+  Run mangled;
+  for (const CountedKernel& kernel : kernels) {
+    (kernel.name.find_first_of("(<") == std::string::npos ? plain : mangled)
+        .kernels.push_back(kernel);
+  }
+  if (plain.kernels.empty()) {
+    return {mangled};
+  }
+  if (std::ranges::none_of(mangled.kernels, &CountedKernel::shares_function)) {
+    return {{kernels, true}};
+  }
+  return {plain, mangled};
+}
+
 // ncu numbers each kernel's launches apart, from 1, but takes one list of numbers for all. So a
 // kernel is also counted at the others' numbers, which the total allows for until well past its
 // own.
-std::vector<std::string> launch_filter(const std::vector<CountedKernel>& kernels) {
+std::vector<std::string> launch_filter(const Run& run) {
+  const std::vector<CountedKernel>& kernels = run.kernels;
   std::vector<std::string> patterns;
   std::set<std::int64_t> numbers;
   for (const CountedKernel& kernel : kernels) {
-    patterns.push_back(kernel_pattern(kernel.name));
+    patterns.push_back(kernel_pattern(run.by_function ? function_of(kernel.name) : kernel.name));
     for (std::int64_t launch = 1; launch <= kLaunchesCounted; ++launch) {
       numbers.insert(kernel.launches_to_skip + launch);
     }
@@ -45,17 +70,16 @@ std::vector<std::string> launch_filter(const std::vector<CountedKernel>& kernels
                            numbers.upper_bound(2 * (kernel.launches_to_skip + kLaunchesCounted)));
   }
   return {"--kernel-name-base",
-          "demangled",
+          run.by_function ? "function" : "demangled",
           "--kernel-id",
           fmt::format("::regex:{}:{}", fmt::join(patterns, "|"), fmt::join(numbers, "|")),
           "--launch-count",
           std::to_string(total)};
 }
 
-std::vector<std::string> ncu_arguments(const std::vector<std::string>& command,
-                                       const std::vector<CountedKernel>& kernels,
+std::vector<std::string> ncu_arguments(const std::vector<std::string>& command, const Run& run,
                                        const fs::path& report) {
-  std::vector<std::string> arguments = launch_filter(kernels);
+  std::vector<std::string> arguments = launch_filter(run);
   for (const char* const section :
        {"SpeedOfLight", "LaunchStats", "Occupancy", "ComputeWorkloadAnalysis", "WarpStateStats"}) {
     arguments.insert(arguments.end(), {"--section", section});
@@ -193,6 +217,33 @@ std::vector<std::string> uncounted_names(const std::vector<CountedKernel>& kerne
   return names;
 }
 
+// `stem` is the path of its files, without their endings. Throws Error if nothing was counted.
+void count_in(const Run& run, const std::vector<std::string>& command, const std::string& stem,
+              const Patience& patience, KernelCounts& counts) {
+  const fs::path report = stem + ".ncu-rep";
+  const fs::path table = stem + ".csv";
+  const fs::path log = stem + ".log";
+  const std::optional<fs::path> ncu = os::find_nvidia_tool("ncu");
+  if (!ncu) {
+    throw Error("Nsight Compute was not found; install it, and put ncu on the PATH");
+  }
+  if (run.kernels.empty() || patience.is_interrupted()) {
+    throw Error(run.kernels.empty() ? "the program ran no kernel that Nsight Compute can replay"
+                                    : "the run was interrupted");
+  }
+  const std::string shortfall =
+      watch_ncu(os::RunningTool(*ncu, ncu_arguments(command, run, report), log), log, patience);
+  if (!fs::exists(report)) {
+    throw Error(shortfall);
+  }
+  const auto missed = uncounted_names(run.kernels, export_table(*ncu, report, table));
+  counts.tables.push_back(table);
+  if (!missed.empty()) {
+    counts.warnings.push_back(
+        fmt::format("there are no counters for {}: {}", list_words(missed, "and"), shortfall));
+  }
+}
+
 }  // namespace
 
 KernelCounts count_kernels(const std::vector<std::string>& command,
@@ -202,39 +253,25 @@ KernelCounts count_kernels(const std::vector<std::string>& command,
   std::erase_if(kernels, [](const CountedKernel& kernel) {
     return diagnose::kind_of_kernel(kernel.name).family == diagnose::Family::collective;
   });
-  const fs::path report = folder / "kernels.ncu-rep";
-  const fs::path table = folder / "kernels.csv";
-  const fs::path log = folder / "kernels.log";
+  const std::array<std::string, 2> stems{folder / "kernels", folder / "kernels-2"};
+  KernelCounts counts;
   try {
     // An earlier run's must not pass for this one's.
-    for (const fs::path& file : {report, table, log}) {
-      fs::remove(file);
+    for (const std::string_view name : kCounterFiles) {
+      fs::remove(folder / name);
     }
-    const std::optional<fs::path> ncu = os::find_nvidia_tool("ncu");
-    if (!ncu) {
-      throw Error("Nsight Compute was not found; install it, and put ncu on the PATH");
+    for (const Run& run : runs_for(kernels)) {
+      count_in(run, command, stems.at(counts.tables.size()), patience, counts);
     }
-    if (kernels.empty() || patience.is_interrupted()) {
-      throw Error(kernels.empty() ? "the program ran no kernel that Nsight Compute can replay"
-                                  : "the run was interrupted");
-    }
-    const std::string shortfall = watch_ncu(
-        os::RunningTool(*ncu, ncu_arguments(command, kernels, report), log), log, patience);
-    if (!fs::exists(report)) {
-      throw Error(shortfall);
-    }
-    KernelCounts counts{table};
-    if (const auto missed = uncounted_names(kernels, export_table(*ncu, report, table));
-        !missed.empty()) {
-      counts.warnings.push_back(
-          fmt::format("there are no counters for {}: {}", list_words(missed, "and"), shortfall));
-    }
-    return counts;
   } catch (const std::runtime_error& error) {
     std::error_code ignored;
-    fs::remove(table, ignored);
-    return {.warnings = {fmt::format("no kernel was counted: {}", error.what())}};
+    fs::remove(stems.at(counts.tables.size()) + ".csv", ignored);
+    counts.warnings.push_back(fmt::format(
+        "{}: {}",
+        counts.tables.empty() ? "no kernel was counted" : "the C++ kernels were not counted",
+        error.what()));
   }
+  return counts;
 }
 
 }  // namespace gpuscope::profile

@@ -59,16 +59,22 @@ std::vector<std::string> template_words(std::string_view text) {
 
 }  // namespace
 
+std::string function_of(std::string_view name) {
+  const std::string brief = diagnose::short_name(name, 2000);
+  return brief.substr(0, brief.find_first_of("<(["));
+}
+
 std::string kernel_pattern(std::string_view name) {
   constexpr std::size_t kMostWords = 48;
   const std::string brief = diagnose::short_name(name, 2000);
-  const std::string function = brief.substr(0, brief.find_first_of("<(["));
+  const std::string function = function_of(name);
   std::string pattern = function;
   std::ranges::replace_if(pattern, [](char letter) { return !is_word_letter(letter); }, '.');
   pattern = R"((^|\W))" + pattern;
   const std::size_t start = name.find(function + "<");
   if (start == std::string_view::npos || !brief.starts_with(function + "<")) {
-    return pattern + R"((?![\w<]))";
+    return pattern +
+           (name.find(function + "(") == std::string_view::npos ? R"((?![\w<]))" : R"(\()");
   }
   std::vector<std::string> words = template_words(name.substr(start + function.size()));
   words.resize(std::min(words.size(), kMostWords));

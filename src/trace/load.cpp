@@ -55,7 +55,9 @@ bool has_better_twin(const fs::path& file) {
   for (const auto& [ending, twin] :
        {std::pair{".trace.json.gz", ".xplane.pb"}, std::pair{".nsys-rep", ".sqlite"},
         std::pair{"/kernels.ncu-rep", "/kernels.csv"},
-        std::pair{"/kernels.log", "/utilization.csv"}}) {
+        std::pair{"/kernels-2.ncu-rep", "/kernels-2.csv"},
+        std::pair{"/kernels.log", "/utilization.csv"},
+        std::pair{"/kernels-2.log", "/utilization.csv"}}) {
     std::error_code absent;
     if (name.ends_with(ending) &&
         fs::file_size(name.substr(0, name.rfind(ending)) + twin, absent) > 0 && !absent) {

@@ -73,7 +73,9 @@ TEST_P(Kernels, Fp64GemmAtItsEdges) {
     GTEST_SKIP() << error.what();
   }
   for (const auto& [m, n, k] : {std::array{1, 1, 1}, {13, 15, 385}, {16, 16, 16}, {67, 211, 771}}) {
-    expect_every_kernel_right(GemmWorkload(*backend, {Precision::fp64, m, n, k}, 6, kSpeed));
+    // For speed, a GPU would take enough copies of these to outgrow its cache: millions.
+    const auto use = backend->device().gpu ? GemmWorkload::Use::result : kSpeed;
+    expect_every_kernel_right(GemmWorkload(*backend, {Precision::fp64, m, n, k}, 6, use));
   }
 }
 

@@ -91,6 +91,28 @@ def test_nsight_compute_counts_the_heaviest_kernel(gpuscope, restless):
     assert gpuscope.analyze("out")["kernels"] == [kernel]
 
 
+@pytest.mark.parametrize("instances", [1, 2])
+def test_nsight_compute_counts_kernels_with_c_names_too(gpuscope, gpu, instances):
+    source = f"""
+        import cupy
+        body = "() {{ for (long long t = clock64(); clock64() - t < 200000;) {{}} }}"
+        code = f'extern "C" __global__ void plain{{body}} template <int> __global__ void wait{{body}}'
+        names = [f"wait<{{number}}>" for number in range({instances})]
+        module = cupy.RawModule(code=code, name_expressions=names)
+        for _ in range(100):
+            for name in (*names, "plain"):
+                module.get_function(name)((1,), (32,), ())
+        cupy.cuda.runtime.deviceSynchronize()
+    """
+    done = run(gpuscope, [python_with("cupy"), program(source)], "--kernels")
+    if "Compute was not found" in done.stderr or "ERR_NVGPUCTRPERM" in done.stderr:
+        pytest.skip(done.stderr)
+    kernels = report()["kernels"]
+    assert [kernel["measured"] for kernel in kernels] == [True] * (1 + instances), done.stderr
+    assert Path("out/kernels-2.csv").exists() == (instances == 2)
+    assert gpuscope.analyze("out")["kernels"] == kernels
+
+
 @pytest.mark.parametrize(
     ("seconds", "flags"), [("0.3", []), ("600", ["--duration", "3", "--stop"])]
 )

@@ -128,17 +128,33 @@ TEST_F(KernelCountersTest, CountsAFewSteadyLaunchesOfEach) {
     EXPECT_THAT(text_of("arguments"), HasSubstr(words));
   }
   std::vector<long> durations_us;
-  for (const trace::Counters& launch : trace::load({counts.table.value_or("")}, {}).counters) {
+  for (const trace::Counters& launch : trace::load(counts.tables, {}).counters) {
     durations_us.push_back(std::lround(1e6 * launch.duration_s.value_or(0)));
   }
   EXPECT_THAT(durations_us, ElementsAre(2, 3, 4, 5));
+}
+
+TEST_F(KernelCountersTest, AKernelWithACNameIsFoundByItsFunction) {
+  install_ncu(R"(echo '"5","triton_0","6"' >> table; echo "$2 $4" >> filters
+while [ "$1" != --export ]; do shift; done; cp table "$2")");
+  kernels = {{"void ns::add<true>(int)"}, {"triton_0"}};
+  EXPECT_EQ(count().tables.size(), 1);
+  kernels[0].shares_function = true;
+  const KernelCounts counts = count();
+  EXPECT_THAT(counts.warnings, ElementsAre());
+  EXPECT_THAT(counts.tables,
+              ElementsAre(folder.path() / "kernels.csv", folder.path() / "kernels-2.csv"));
+  EXPECT_THAT(split(text_of("filters"), "\n"),
+              ElementsAre(R"(function ::regex:(^|\W)add(?![\w<])|(^|\W)triton_0(?![\w<]):1|2|3)",
+                          R"(function ::regex:(^|\W)triton_0(?![\w<]):1|2|3)",
+                          ::testing::StartsWith(R"(demangled ::regex:(^|\W)add<)")));
 }
 
 TEST_F(KernelCountersTest, StopsALongJobWhoseLastKernelNeverComes) {
   install_ncu("cp table kernels.ncu-rep; echo '==PROF== Profiling \"add\"'; exec sleep 1000");
   kernels.push_back({"absent(int)"});
   const KernelCounts counts = count({.next_launch_s = 0, .is_interrupted = [] { return false; }});
-  EXPECT_TRUE(counts.table);
+  EXPECT_EQ(counts.tables.size(), 1);
   EXPECT_THAT(counts.warnings,
               ElementsAre(HasSubstr("no counters for absent: Nsight Compute found")));
 }
@@ -164,7 +180,7 @@ TEST_F(KernelCountersTest, EachFailureIsAWarningAndLeavesNoTable) {
     install_ncu(run);
     const KernelCounts counts = count();
     EXPECT_THAT(counts.warnings, ElementsAre(HasSubstr(words)));
-    EXPECT_FALSE(counts.table);
+    EXPECT_THAT(counts.tables, ElementsAre());
     EXPECT_FALSE(std::filesystem::exists(folder.path() / "kernels.csv"));
   }
 }
