@@ -111,9 +111,7 @@ void apply_memory_limit(const fs::path& group, Host& host) {
       std::clamp<std::int64_t>(*limit - used, 0, host.available_memory_bytes);
 }
 
-}  // namespace
-
-std::vector<int> allowed_cpus() {
+std::vector<int> cpus_of_this_thread() {
   // Room for more CPUs than one cpu_set_t's 1024.
   std::vector<cpu_set_t> mask(8);
   const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
@@ -127,6 +125,14 @@ std::vector<int> allowed_cpus() {
   }
   return cpus;
 }
+
+// Under OMP_PROC_BIND, loading OpenMP binds the thread that does it to one core.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
+const std::vector<int> kCpusAtStart = cpus_of_this_thread();
+
+}  // namespace
+
+std::vector<int> allowed_cpus() { return kCpusAtStart; }
 
 std::optional<CpuQuota> tightest_cpu_quota(const fs::path& root) {
   std::optional<CpuQuota> tightest;

@@ -96,7 +96,8 @@ def test_nsight_compute_counts_kernels_with_c_names_too(gpuscope, gpu, instances
     source = f"""
         import cupy
         body = "() {{ for (long long t = clock64(); clock64() - t < 200000;) {{}} }}"
-        code = f'extern "C" __global__ void plain{{body}} template <int> __global__ void wait{{body}}'
+        code = 'extern "C" __global__ void plain' + body
+        code += "template <int> __global__ void wait" + body
         names = [f"wait<{{number}}>" for number in range({instances})]
         module = cupy.RawModule(code=code, name_expressions=names)
         for _ in range(100):

@@ -16,8 +16,7 @@ using host_data::Range;
 
 constexpr const char* kNeedsGpu = "needs a GPU";
 
-// Under OMP_PROC_BIND or OMP_PLACES, loading OpenMP has bound this thread to the first place, and
-// the thread's affinity no longer tells what the process may use.
+// OMP_PLACES may leave OpenMP fewer cores than the process has.
 os::Host usable_host() {
   std::vector<int> cpus;
   for (int place = 0; place < omp_get_num_places(); ++place) {
