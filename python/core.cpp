@@ -53,10 +53,10 @@ class PythonSubject final : public Subject {
   nb::object wait_;
 };
 
-Options make_options(std::optional<double> flops, std::optional<double> bytes, std::string dtype,
+Options make_options(std::optional<double> flops, std::optional<double> bytes, std::string peak,
                      bool cold, std::optional<double> seconds, std::optional<std::int64_t> samples,
                      std::optional<bool> profiler_is_running) {
-  Options options{flops, bytes, std::move(dtype), cold, seconds, samples};
+  Options options{flops, bytes, std::move(peak), cold, seconds, samples};
   if (profiler_is_running) {
     options.other_profiler =
         *profiler_is_running ? OtherProfiler::running : OtherProfiler::finished;
@@ -73,6 +73,7 @@ nb::dict as_dict(const Timing& timing) {
   fields["median_ms"] = timing.median_ms;
   fields["device_ms"] = timing.device_ms;
   fields["dispatch_ms"] = timing.dispatch_ms;
+  fields["mean_ms"] = timing.mean_ms;
   fields["p95_ms"] = timing.p95_ms;
   fields["spread"] = timing.spread;
   fields["ci_low_ms"] = timing.ci_low_ms;
@@ -85,7 +86,7 @@ nb::dict as_dict(const Timing& timing) {
   fields["gbps"] = timing.rates.gbps;
   fields["flops_share"] = timing.rates.flops_share;
   fields["bytes_share"] = timing.rates.bytes_share;
-  fields["dtype"] = timing.rates.dtype.empty() ? nb::none() : nb::cast(timing.rates.dtype);
+  fields["peak"] = timing.rates.peak.empty() ? nb::none() : nb::cast(timing.rates.peak);
   fields["warnings"] = warnings;
   fields["line"] = timing.line;
   return fields;
@@ -117,8 +118,8 @@ void define(nb::module_& module) {
   module.attr("version") = GPUSCOPE_VERSION;
   const nb::class_<Options> options_class(module, "Options");
   module.def("options", make_options, nb::arg("flops").none(), nb::arg("bytes").none(),
-             nb::arg("dtype"), nb::arg("cold"), nb::arg("seconds").none(),
-             nb::arg("samples").none(), nb::arg("profiler_is_running").none());
+             nb::arg("peak"), nb::arg("cold"), nb::arg("seconds").none(), nb::arg("samples").none(),
+             nb::arg("profiler_is_running").none());
   module.def("time_call", [](nb::object call, const Options& options) {
     PythonSubject subject(std::move(call));
     return as_dict(time_call(subject, options));

@@ -4,8 +4,10 @@
 
 // What crosses into libgpuscope-timer. Use <gpuscope/gpuscope.hpp>, which wraps it. The library has
 // a C++ runtime of its own, so that it suits any compiler: no exception and no std:: type crosses.
-// Later versions only add fields at the ends.
+// Later versions only add fields at the ends, and raise kVersion.
 namespace gpuscope::abi {
+
+inline constexpr int kVersion = 1;
 
 // For a number that is not there. NaN would not survive a program built with -ffast-math.
 inline constexpr double kAbsent = -0x1p1000;
@@ -16,12 +18,12 @@ struct Callable {
 };
 
 struct Options {
-  std::size_t size;  // sizeof(Options), as the program was built.
+  int version;  // kVersion, as the program was built.
   double flops;
   double bytes;
   double seconds;
   double samples;
-  const char* dtype;
+  const char* peak;
   bool cold;
 };
 
@@ -29,6 +31,7 @@ struct Timing {
   double median_ms;
   double device_ms;
   double dispatch_ms;
+  double mean_ms;
   double p95_ms;
   double spread;
   double ci_low_ms;
@@ -39,7 +42,7 @@ struct Timing {
   double gbps;
   double flops_share;
   double bytes_share;
-  const char* dtype;
+  const char* peak;
   const char* device;
   const char* line;
   const double* samples_ms;

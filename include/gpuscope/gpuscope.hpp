@@ -15,12 +15,12 @@ inline std::optional<double> if_there(double number) {
 }
 
 inline abi::Options to_abi(const TimingOptions& options) {
-  return {sizeof(abi::Options),
+  return {abi::kVersion,
           options.flops.value_or(abi::kAbsent),
           options.bytes.value_or(abi::kAbsent),
           options.seconds.value_or(abi::kAbsent),
           options.samples ? static_cast<double>(*options.samples) : abi::kAbsent,
-          options.dtype.c_str(),
+          options.peak.c_str(),
           options.cold};
 }
 
@@ -29,6 +29,7 @@ inline Timing from_abi(const abi::Timing& from) {
   timing.median_ms = from.median_ms;
   timing.device_ms = if_there(from.device_ms);
   timing.dispatch_ms = from.dispatch_ms;
+  timing.mean_ms = from.mean_ms;
   timing.p95_ms = from.p95_ms;
   timing.spread = from.spread;
   timing.ci_low_ms = from.ci_low_ms;
@@ -43,7 +44,7 @@ inline Timing from_abi(const abi::Timing& from) {
   timing.gbps = if_there(from.gbps);
   timing.flops_share = if_there(from.flops_share);
   timing.bytes_share = if_there(from.bytes_share);
-  timing.dtype = from.dtype;
+  timing.peak = from.peak;
   for (std::size_t at = 0; at < from.warning_count; ++at) {
     timing.warnings.push_back({from.warning_kinds[at], from.warning_texts[at]});
   }

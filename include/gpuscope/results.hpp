@@ -11,14 +11,14 @@ namespace gpuscope {
 struct TimingOptions {
   std::optional<double> flops;    // Of one call. Adds the rate, and its share of the card's peak.
   std::optional<double> bytes;    // That one call reads and writes. Likewise.
-  std::string dtype;              // The peak for flops: fp64, fp32, tf32, fp16, bf16 or fp8.
+  std::string peak;               // Which one for flops: fp64, fp32, tf32, fp16, bf16 or fp8.
   bool cold = false;              // Flush the cache before each call.
   std::optional<double> seconds;  // Sample for this long, or
   std::optional<std::int64_t> samples;  // take this many samples.
 };
 
 struct TimingWarning {
-  std::string kind;  // "host-bound", "drift", "throttled", "untraced" or "above-peak".
+  std::string kind;  // "host-bound", "drift", "uneven", "throttled", "untraced" or "above-peak".
   std::string text;
 };
 
@@ -26,6 +26,7 @@ struct Timing {
   double median_ms = 0;             // From the call until all its work is done.
   std::optional<double> device_ms;  // The part of that in which the GPU worked.
   double dispatch_ms = 0;           // Until the call returned: what a plain clock says.
+  double mean_ms = 0;
   double p95_ms = 0;
   double spread = 0;     // The interquartile range of the samples, as a share of their median.
   double ci_low_ms = 0;  // The median's 95% confidence interval.
@@ -36,9 +37,9 @@ struct Timing {
   std::string device;                   // The card's name, or "host".
   std::optional<double> tflops;
   std::optional<double> gbps;
-  std::optional<double> flops_share;  // From 0 to 1, of the datasheet's peak for dtype.
+  std::optional<double> flops_share;  // From 0 to 1, of the datasheet's figure for `peak`.
   std::optional<double> bytes_share;
-  std::string dtype;
+  std::string peak;
   std::vector<TimingWarning> warnings;
   std::string line;
 };

@@ -11,9 +11,10 @@ from gpuscope import _frameworks
 from gpuscope._frameworks import Waiter
 from gpuscope._results import TimingWarning
 
-_LAZY = {
+_LAZY: dict[type, tuple[str, str]] = {
     types.CoroutineType: ("a coroutine", "asyncio.run(f())"),
     types.GeneratorType: ("a generator", "list(f())"),
+    **dict.fromkeys((map, filter, zip), ("an iterator", "list(f())")),
     types.AsyncGeneratorType: ("an asynchronous generator", "asyncio.run(consume(f()))"),
 }
 
@@ -53,5 +54,6 @@ class Call:
                 f"the call returned {what}, whose work has not begun; time `lambda: {remedy}`"
             )
         for array in _frameworks.arrays_in(result):
-            self.dtype = self.dtype or str(array.dtype)
+            # A loss is wider than the arithmetic behind it.
+            self.dtype = self.dtype or (str(array.dtype) if array.shape != () else "")
             self._has_graph = self._has_graph or getattr(array, "grad_fn", None) is not None

@@ -9,7 +9,7 @@ class Options: ...
 def options(
     flops: float | None,
     bytes: float | None,
-    dtype: str,
+    peak: str,
     cold: bool,
     seconds: float | None,
     samples: int | None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
@@ -13,8 +14,8 @@ from gpuscope._results import TimingWarning
 Waiter = Callable[[Any], object]
 
 # A result may be a list of a million numbers, or hold itself.
-_MOST_ITEMS = 64
-_DEEPEST = 4
+_MOST_PARTS = 64
+_MOST_LOOKS = 512
 
 
 def _parts(value: object) -> Iterable[object]:
@@ -27,45 +28,71 @@ def _parts(value: object) -> Iterable[object]:
     return ()
 
 
-def arrays_in(value: object, depth: int = 0) -> Iterator[Any]:
+def arrays_in(value: object) -> Iterator[Any]:
     """The first few arrays of any framework, within containers too."""
-    if hasattr(type(value), "dtype") and hasattr(type(value), "shape"):
-        yield value
-    elif depth < _DEEPEST:
-        for part in islice(_parts(value), _MOST_ITEMS):
-            yield from arrays_in(part, depth + 1)
+    pending = [value]
+    for _ in range(_MOST_LOOKS):
+        if not pending:
+            return
+        one = pending.pop()
+        if hasattr(type(one), "dtype") and hasattr(type(one), "shape"):
+            yield one
+        else:
+            pending += reversed(list(islice(_parts(one), _MOST_PARTS)))
 
 
 def waiter_for(result: object) -> Waiter | None:
     """JAX may return before it has launched anything, so an idle GPU proves nothing."""
     if hasattr(type(result), "block_until_ready"):
         return lambda array: array.block_until_ready()
-    jax = sys.modules.get("jax")
-    if jax is None:
+    # Asking JAX for its arrays would start it.
+    if not getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
         return None
+    jax = sys.modules["jax"]
+
+    def unfinished() -> list[Any]:
+        return [one for one in jax.live_arrays() if not one.is_deleted() and not one.is_ready()]
 
     def waitable(value: object) -> list[Any]:
         return [array for array in arrays_in(value) if hasattr(array, "block_until_ready")]
 
-    try:
-        leaves = jax.tree_util.tree_leaves(result)
-    except (TypeError, ValueError, RecursionError):  # Keys that cannot be sorted, or a cycle.
-        leaves = []
-    if any(hasattr(type(leaf), "block_until_ready") for leaf in leaves):
-        waiter: Waiter = jax.block_until_ready
-        return waiter
-    # JAX does not look into a plain dataclass.
-    return (lambda value: jax.block_until_ready(waitable(value))) if waitable(result) else None
+    if waitable(result):
+        # JAX sees all of its own trees, but nothing in a plain dataclass.
+        is_tree = isinstance(result, (Mapping, list, tuple))
+        return lambda value: jax.block_until_ready(value if is_tree else waitable(value))
+    # A step may keep its results to itself.
+    return (lambda _: jax.block_until_ready(unfinished())) if unfinished() else None
+
+
+def _attribute(module: str, *names: str) -> Any:
+    value: Any = sys.modules.get(module)
+    for name in names:
+        value = getattr(value, name, None)
+    return value
+
+
+def _torch_profiler_is_warming_up() -> bool:
+    """It holds CUPTI then, and no flag says so."""
+    steps = _attribute("torch.autograd.profiler", "KinetoStepTracker", "_step_dict") or ()
+    kind = _attribute("torch.profiler", "profile")
+    if kind is None or "ProfilerStep" not in steps:
+        return False
+    profilers = (one for one in gc.get_objects() if issubclass(type(one), kind))
+    return any(getattr(one.current_action, "name", "") == "WARMUP" for one in profilers)
 
 
 def profiler_is_running() -> bool | None:
-    """False only if CUPTI can be held by none but PyTorch's profiler, which has finished."""
-    jax_state = getattr(sys.modules.get("jax._src.profiler"), "_profile_state", None)
-    profiler = sys.modules.get("torch.autograd.profiler")
-    is_on = getattr(profiler, "_is_profiler_enabled", None)
-    if is_on or getattr(jax_state, "profile_session", None) is not None:
+    """False where whatever holds CUPTI is taken for PyTorch's profiler, after its end."""
+    torch_is_on = _attribute("torch.autograd.profiler", "_is_profiler_enabled")
+    if (
+        torch_is_on
+        or _torch_profiler_is_warming_up()
+        or _attribute("jax._src.profiler", "_profile_state", "profile_session") is not None
+        or _attribute("tensorflow.python.profiler.profiler_v2", "_profiler") is not None
+    ):
         return True
-    return None if is_on is None or "triton.profiler" in sys.modules else False
+    has_others = "triton.profiler" in sys.modules or "cupti" in sys.modules
+    return None if torch_is_on is None or has_others else False
 
 
 def module_of(function: object) -> Any:
@@ -79,8 +106,8 @@ def module_warnings(module: Any, has_graph: bool) -> list[TimingWarning]:
     found = []
     if any(getattr(part, "training", False) for part in module.modules()):
         text = (
-            "the module is in training mode, so dropout ran and batch normalization updated its "
-            "statistics; to time inference, call model.eval() first"
+            "the module is in training mode, in which dropout runs and batch normalization updates "
+            "its statistics; to time inference, call model.eval() first"
         )
         found.append(TimingWarning(text, "training-mode"))
     if has_graph:

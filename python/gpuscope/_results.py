@@ -54,6 +54,7 @@ class Timing(_Printed):
     """The part of that in which a GPU worked. None on the host, or where it cannot be traced."""
     dispatch_ms: float
     """Until the call returned: what a plain clock says."""
+    mean_ms: float
     p95_ms: float
     spread: float
     """The interquartile range of the samples, as a share of their median."""
@@ -70,9 +71,9 @@ class Timing(_Printed):
     tflops: float | None
     gbps: float | None
     flops_share: float | None
-    """From 0 to 1, of the datasheet's peak for `dtype`."""
+    """From 0 to 1, of the datasheet's figure for `peak`."""
     bytes_share: float | None
-    dtype: str | None
+    peak: str | None
     warnings: tuple[TimingWarning, ...]
     line: str
 

@@ -18,7 +18,7 @@ def timeit(
     *args: Any,
     flops: float | None = None,
     bytes: float | None = None,
-    dtype: object = None,
+    peak: object = None,
     cold: bool = False,
     seconds: float | None = None,
     samples: int | None = None,
@@ -30,7 +30,7 @@ def timeit(
     Args:
         flops: The arithmetic of one call. Adds the rate, and its share of the card's peak.
         bytes: What one call reads and writes. Likewise.
-        dtype: Whose peak `flops` is set against, as "tf32" or `torch.bfloat16`. By default it is
+        peak: Which peak `flops` is set against, as "tf32" or `torch.bfloat16`. By default it is
             guessed from the result.
         cold: Flush the cache before each call.
         seconds: Sample for this long. By default it stops once the median is known to 0.5%.
@@ -40,7 +40,7 @@ def timeit(
     Whatever `function` raises passes through.
     """
     call = Call(function, args, kwargs)
-    options = _options(flops, bytes, dtype, cold, seconds, samples)
+    options = _options(flops, bytes, peak, cold, seconds, samples)
     timing = _timing(_core.time_call(call, options), call)
     if not quiet:
         timing._print()
@@ -55,7 +55,7 @@ def compare(
     *args: Any,
     flops: float | None = None,
     bytes: float | None = None,
-    dtype: object = None,
+    peak: object = None,
     cold: bool = False,
     seconds: float | None = None,
     samples: int | None = None,
@@ -67,7 +67,7 @@ def compare(
     Both get the same arguments. The options are those of `timeit`.
     """
     calls = Call(first, args, kwargs), Call(second, args, kwargs)
-    fields = _core.compare_calls(*calls, _options(flops, bytes, dtype, cold, seconds, samples))
+    fields = _core.compare_calls(*calls, _options(flops, bytes, peak, cold, seconds, samples))
     for place, call in zip(("first", "second"), calls):
         fields[place] = _timing(fields[place], call)
     comparison = Comparison(**fields)
@@ -81,7 +81,7 @@ def compare(
 def _options(
     flops: float | None,
     bytes: float | None,
-    dtype: object,
+    peak: object,
     cold: bool,
     seconds: float | None,
     samples: int | None,
@@ -96,7 +96,7 @@ def _options(
     return _core.options(
         number("flops", flops, float),
         number("bytes", bytes, float),
-        "" if dtype is None else str(getattr(dtype, "__name__", dtype)),
+        "" if peak is None else str(getattr(peak, "__name__", peak)),
         bool(cold),
         number("seconds", seconds, float),
         number("samples", samples, operator.index),

@@ -27,7 +27,7 @@ class ForeignSubject final : public timeit::Subject {
 };
 
 timeit::Options options_of(const Options& raw) {
-  if (raw.size > sizeof(Options)) {
+  if (raw.version > kVersion) {
     throw Error("this program was built for a newer libgpuscope-timer; update gpuscope");
   }
   const auto given = [](double number) {
@@ -35,7 +35,7 @@ timeit::Options options_of(const Options& raw) {
   };
   timeit::Options options{.flops = given(raw.flops),
                           .bytes = given(raw.bytes),
-                          .dtype = raw.dtype,
+                          .peak = raw.peak,
                           .cold = raw.cold,
                           .seconds = given(raw.seconds)};
   if (given(raw.samples)) {
@@ -59,6 +59,7 @@ class TimingView {
     return {.median_ms = from.median_ms,
             .device_ms = from.device_ms.value_or(kAbsent),
             .dispatch_ms = from.dispatch_ms,
+            .mean_ms = from.mean_ms,
             .p95_ms = from.p95_ms,
             .spread = from.spread,
             .ci_low_ms = from.ci_low_ms,
@@ -69,7 +70,7 @@ class TimingView {
             .gbps = from.rates.gbps.value_or(kAbsent),
             .flops_share = from.rates.flops_share.value_or(kAbsent),
             .bytes_share = from.rates.bytes_share.value_or(kAbsent),
-            .dtype = from.rates.dtype.c_str(),
+            .peak = from.rates.peak.c_str(),
             .device = from.device.c_str(),
             .line = from.line.c_str(),
             .samples_ms = from.samples_ms.data(),

@@ -46,6 +46,25 @@ std::optional<Warning> find_drift(std::span<const double> samples_ms) {
   return std::nullopt;
 }
 
+// As when only every fourth call runs the optimizer. A few stray samples are the machine's doing.
+std::optional<Warning> find_unevenness(const Timing& timing) {
+  const bool is_slower = timing.mean_ms > 1.25 * timing.median_ms;
+  const bool is_faster = timing.mean_ms < 0.8 * timing.median_ms;
+  const auto others = std::ranges::count_if(timing.samples_ms, [&](double sample_ms) {
+    return is_slower ? sample_ms > 2 * timing.median_ms : 2 * sample_ms < timing.median_ms;
+  });
+  const double share = static_cast<double>(others) / static_cast<double>(timing.samples_ms.size());
+  if ((!is_slower && !is_faster) || others < 3 || share < 0.02) {
+    return std::nullopt;
+  }
+  return Warning{
+      "uneven",
+      fmt::format("the calls are uneven: {} of them are far {} than the median, and the "
+                  "mean is {}; if that is a pattern, time a whole round of it as one call",
+                  format_percent(share), is_slower ? "slower" : "faster",
+                  format_ms(timing.mean_ms))};
+}
+
 std::optional<Warning> find_throttling(const CardSeen& card) {
   static const std::map<std::string, std::string> kCauses{
       {"sw_power_cap", "its power limit"},
@@ -151,6 +170,7 @@ Timing judge(const Evidence& evidence, const Options& options) {
   Timing timing{
       .median_ms = summary.median_ms,
       .dispatch_ms = measure::median(column(evidence.turns, &Turn::returned_ms)),
+      .mean_ms = summary.mean_ms,
       .p95_ms = summary.p95_ms,
       .spread = (measure::quantile(samples_ms, 0.75) - measure::quantile(samples_ms, 0.25)) /
                 summary.median_ms,
@@ -168,16 +188,18 @@ Timing judge(const Evidence& evidence, const Options& options) {
     }
   };
   warn(find_drift(samples_ms));
+  warn(find_unevenness(timing));
   for (const CardSeen& card : evidence.cards) {
     warn(find_throttling(card));
   }
   if (!evidence.cards.empty()) {
     warn(add_trace(evidence.traced, has("throttled"), timing));
-    warn(find_host_limit(timing));
+    warn(has("uneven") ? std::nullopt : find_host_limit(timing));
   }
   const double device_ms = timing.device_ms.value_or(0);
+  const double work_ms = device_ms > 0 ? device_ms : timing.median_ms;
   timing.rates =
-      rates_of(device_ms > 0 ? device_ms : timing.median_ms, evidence, options, timing.warnings);
+      rates_of(has("uneven") ? timing.mean_ms : work_ms, evidence, options, timing.warnings);
   timing.line = line_of(timing, evidence);
   return timing;
 }
@@ -193,14 +215,20 @@ Comparison judge(const Evidence& first, const Evidence& second, const Options& o
       .ratio = measure::median(ratios),
       .ci_low = interval.low,
       .ci_high = interval.high,
-      .distinguishable = interval.confidence >= 0.95 &&
-                         (interval.low > kLeastRatio || interval.high < 1 / kLeastRatio)};
+      .distinguishable = interval.low > kLeastRatio || interval.high < 1 / kLeastRatio};
+  // What slows both alike leaves the ratio as it is.
+  if (!find_drift(ratios)) {
+    for (Timing* const timing : {&comparison.first, &comparison.second}) {
+      std::erase_if(timing->warnings,
+                    [](const Warning& warning) { return warning.kind == "drift"; });
+    }
+  }
   const double first_ms = comparison.first.device_ms.value_or(0);
   const double second_ms = comparison.second.device_ms.value_or(0);
   if (first_ms > 0 && second_ms > 0) {
     comparison.device_ratio = first_ms / second_ms;
   }
-  comparison.line = line_of(comparison, interval.confidence);
+  comparison.line = line_of(comparison);
   return comparison;
 }
 

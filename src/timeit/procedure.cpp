@@ -14,11 +14,14 @@
 namespace gpuscope::timeit {
 namespace {
 
+constexpr std::int64_t kMostFixedTraces = 10;
+
 struct Runner {
   Stopwatch stopwatch;
   Evidence evidence;
   Turn warm;              // The last turn of the warm-up.
   std::set<int> devices;  // Those on which its work was seen.
+  std::int64_t traced_calls = 0;
 };
 
 double median_of(const std::vector<Turn>& turns, double Turn::* field) {
@@ -58,8 +61,8 @@ class Schedule {
     }
     const bool compares = runners_->size() > 1;
     const double spent_s = os::monotonic_s() - start_s_;
-    // Fewer than six pairs give no 95% interval.
-    if (spent_s < least_s_ || std::ssize(turns) < (compares ? 6 : measure::kFewestSamples)) {
+    if (spent_s < least_s_ ||
+        std::ssize(turns) < (compares ? kFewestPairs : measure::kFewestSamples)) {
       return false;
     }
     // Sorting the samples after each of them would take longer than a short call.
@@ -100,7 +103,10 @@ void take_turns(std::vector<Runner>& runners, const Options& options) {
         runner->stopwatch.flush_cache();
       } else if (order.size() > 1 &&
                  (options.samples || runner->warm.done_ms < kLongestSettledMs)) {
-        runner->stopwatch.turn();  // The other has had the caches.
+        // The other has had the caches. A fixed count would keep to one phase of an uneven call.
+        for (auto turns = 1 + random() % 2; turns > 0; --turns) {
+          runner->stopwatch.turn();
+        }
       }
       runner->evidence.turns.push_back(runner->stopwatch.turn());
     }
@@ -110,7 +116,7 @@ void take_turns(std::vector<Runner>& runners, const Options& options) {
 bool has_traced_enough(const std::vector<TracedTurn>& turns, double spent_s,
                        const Options& options) {
   if (options.samples) {
-    return std::ssize(turns) >= std::min<std::int64_t>(*options.samples, 10);
+    return std::ssize(turns) >= std::min(*options.samples, kMostFixedTraces);
   }
   const double budget_s = options.seconds ? *options.seconds / 4 : 0.08;
   return (!turns.empty() && spent_s >= std::max(1.0, budget_s)) ||
@@ -126,6 +132,7 @@ std::vector<TracedTurn> traced_turns(Runner& runner, Tracer& tracer, const Optio
       tracer.take();
     }
     const Turn turn = runner.stopwatch.turn();
+    ++runner.traced_calls;
     const Tracer::Work work = tracer.take();
     turns.push_back({turn.done_ms, work.busy_ticks, work.kernels});
     runner.devices.insert(work.devices.begin(), work.devices.end());
@@ -151,6 +158,10 @@ void trace(std::vector<Runner>& runners, const Gpus& gpus, const Options& option
   } catch (const Untraceable& error) {
     for (Runner& runner : runners) {
       runner.evidence.traced = Missing{error.what()};
+      // The other ranks of a collective may have a CUPTI that works.
+      while (runner.traced_calls++ < std::min(options.samples.value_or(0), kMostFixedTraces)) {
+        runner.stopwatch.turn();
+      }
     }
   }
   for (Runner& runner : runners) {

@@ -31,11 +31,11 @@ std::string short_dtype(std::string_view name) {
 // the guess is the first type, from the result's own on, whose peak could have given this rate.
 std::string likely_dtype(const bench::Card& card, const std::string& of_result, double tflops) {
   const std::string own = short_dtype(of_result);
-  std::vector<std::string> types{"bf16", "fp16", "fp8"};
+  std::vector<std::string> types{"bf16", "fp16"};
   if (own == "fp32") {
     types.insert(types.begin(), {"fp32", "tf32"});
   } else if (own == "fp64" || own == "fp16" || own == "fp8") {
-    types = own == "fp16" ? std::vector<std::string>{own, "fp8"} : std::vector{own};
+    types = {own};
   }
   std::erase_if(types, [&](const std::string& type) { return !card.tflops.contains(type); });
   const auto fitting = std::ranges::find_if(
@@ -43,7 +43,9 @@ std::string likely_dtype(const bench::Card& card, const std::string& of_result, 
   if (fitting != types.end()) {
     return *fitting;
   }
-  return types.empty() ? "" : types.front();
+  const auto highest = std::ranges::max_element(
+      types, {}, [&](const std::string& type) { return card.tflops.at(type); });
+  return highest == types.end() ? "" : *highest;
 }
 
 const bench::Card* known_card(const std::vector<CardSeen>& cards) {
@@ -63,7 +65,7 @@ std::string checked_dtype(const std::string& name) {
   const std::vector<std::string> known{"fp64", "fp32", "tf32", "fp16", "bf16", "fp8"};
   std::string brief = short_dtype(lower_case(name));
   if (std::ranges::find(known, brief) == known.end()) {
-    throw UsageError(unknown_name("dtype", name, known));
+    throw UsageError(unknown_name("peak", name, known));
   }
   return brief;
 }
@@ -76,12 +78,12 @@ Rates rates_of(double work_ms, const Evidence& evidence, const Options& options,
   if (options.flops) {
     const double tflops = *options.flops / work_ms / 1e9;
     rates.tflops = tflops;
-    const std::string dtype = card != nullptr && options.dtype.empty()
-                                  ? likely_dtype(*card, evidence.result_dtype, tflops)
-                                  : options.dtype;
-    if (card != nullptr && card->tflops.contains(dtype)) {
-      rates.dtype = dtype;
-      rates.flops_share = tflops / card->tflops.at(dtype);
+    const std::string peak = card != nullptr && options.peak.empty()
+                                 ? likely_dtype(*card, evidence.result_dtype, tflops)
+                                 : options.peak;
+    if (card != nullptr && card->tflops.contains(peak)) {
+      rates.peak = peak;
+      rates.flops_share = tflops / card->tflops.at(peak);
     }
   }
   if (options.bytes) {
@@ -93,8 +95,8 @@ Rates rates_of(double work_ms, const Evidence& evidence, const Options& options,
   }
   if (rates.flops_share > 1) {
     warnings.push_back({"above-peak", fmt::format("the rate is above the card's {} peak; check "
-                                                  "flops and dtype",
-                                                  rates.dtype)});
+                                                  "flops and peak",
+                                                  rates.peak)});
   }
   if (rates.bytes_share > 1) {
     warnings.push_back(

@@ -1,9 +1,11 @@
 #include "timeit/timeit.hpp"
 
 #include <fmt/format.h>
+#include <pthread.h>
 
 #include <chrono>
 #include <cmath>
+#include <memory>
 #include <mutex>
 
 #include "support/errors.hpp"
@@ -29,7 +31,7 @@ Options checked(Options options) {
   if (options.samples && options.seconds) {
     throw UsageError("seconds and samples both say when to stop; give only one");
   }
-  options.dtype = options.dtype.empty() ? "" : checked_dtype(options.dtype);
+  options.peak = options.peak.empty() ? "" : checked_dtype(options.peak);
   return options;
 }
 
@@ -37,6 +39,11 @@ Options checked(Options options) {
 std::vector<Evidence> gather_alone(const std::vector<Subject*>& subjects, const Options& options) {
   static std::timed_mutex one_at_a_time;
   thread_local bool is_measuring = false;
+  // A forked child has none of its parent's measurements.
+  [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, [] {
+    std::construct_at(&one_at_a_time);
+    is_measuring = false;
+  });
   if (is_measuring) {
     throw UsageError("a call that is being timed cannot time another; time the inner one alone");
   }
@@ -59,6 +66,10 @@ Timing time_call(Subject& subject, const Options& options) {
 
 Comparison compare_calls(Subject& first, Subject& second, const Options& options) {
   const Options valid = checked(options);
+  if (valid.samples && *valid.samples < kFewestPairs) {
+    throw UsageError(fmt::format("a comparison needs {} samples or more for its interval, not {}",
+                                 kFewestPairs, *valid.samples));
+  }
   const std::vector<Evidence> both = gather_alone({&first, &second}, valid);
   return judge(both[0], both[1], valid);
 }

@@ -19,7 +19,7 @@ class Subject : public Interface {
   virtual void finish() {}
   // Runs `wait`, which may take long, in a way that lets the program's other threads go on.
   virtual void block(const std::function<void()>& wait) { wait(); }
-  // The type of the numbers that the call returned, as Options::dtype names it; empty if unknown.
+  // The type of the numbers that the call returned, as Options::peak names it; empty if unknown.
   virtual std::string result_dtype() const { return ""; }
 };
 
@@ -29,7 +29,7 @@ enum class OtherProfiler : std::uint8_t { unknown, running, finished };
 struct Options {
   std::optional<double> flops;  // Of one call.
   std::optional<double> bytes;
-  std::string dtype;  // Whose peak the flops are set against. Empty: that of the result.
+  std::string peak;  // The type whose peak the flops are set against. Empty: the result's.
   bool cold = false;
   std::optional<double> seconds;
   std::optional<std::int64_t> samples;
@@ -37,7 +37,7 @@ struct Options {
 };
 
 struct Warning {
-  std::string kind;  // For programs: "host-bound", "drift", "throttled", "untraced", "above-peak".
+  std::string kind;  // For programs. docs/timing.md lists them.
   std::string text;
 };
 
@@ -46,13 +46,14 @@ struct Rates {
   std::optional<double> gbps;
   std::optional<double> flops_share;  // Of the datasheet's peak.
   std::optional<double> bytes_share;
-  std::string dtype;  // Of the peak in flops_share.
+  std::string peak;  // The type behind flops_share.
 };
 
 struct Timing {
   double median_ms = 0;
   std::optional<double> device_ms;
   double dispatch_ms = 0;
+  double mean_ms = 0;
   double p95_ms = 0;
   double spread = 0;  // The interquartile range, as a share of the median.
   double ci_low_ms = 0;
@@ -76,6 +77,9 @@ struct Comparison {
   std::optional<double> device_ratio;
   std::string line;
 };
+
+// Fewer give no 95% interval.
+inline constexpr std::int64_t kFewestPairs = 6;
 
 // Both throw UsageError for bad options, and Error when the GPU fails.
 Timing time_call(Subject& subject, const Options& options);

@@ -103,10 +103,7 @@ class Tracer::Attachment {
     }
     // An earlier profiler leaves its settings behind.
     if (cupti_.can_detach()) {
-      if (subscriber_ != nullptr) {
-        cupti_.check(cupti_.cuptiUnsubscribe(subscriber_), "start afresh");
-      }
-      cupti_.check(cupti_.cuptiFinalize(), "start afresh");
+      cupti_.check(detach(), "start afresh");
       cupti_.check(subscribe(), "attach");
     }
   }
@@ -122,12 +119,11 @@ class Tracer::Attachment {
       cupti_.cuptiActivityDisable(kind);
     }
     cupti_.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-    if (subscriber_ != nullptr) {
-      cupti_.cuptiUnsubscribe(subscriber_);
-    }
     // Even a CUPTI with nothing enabled slows every launch.
     if (is_idle && cupti_.can_detach()) {
-      cupti_.cuptiFinalize();
+      detach();
+    } else if (subscriber_ != nullptr) {
+      cupti_.cuptiUnsubscribe(subscriber_);
     }
     Inbox::get().take();
   }
@@ -194,11 +190,42 @@ class Tracer::Attachment {
     return best;
   }
 
+  // What this thread has asked its next callback to do.
+  struct Farewell {
+    decltype(cuptiFinalize)* finalize = nullptr;
+    CUptiResult status = CUPTI_SUCCESS;
+  };
+
+  static Farewell& farewell() {
+    thread_local Farewell one;
+    return one;
+  }
+
+  static void on_call(void* /*own*/, CUpti_CallbackDomain /*domain*/, CUpti_CallbackId /*id*/,
+                      const void* data) {
+    if (farewell().finalize != nullptr &&
+        static_cast<const CUpti_CallbackData*>(data)->callbackSite == CUPTI_API_EXIT) {
+      farewell().status = std::exchange(farewell().finalize, nullptr)();
+    }
+  }
+
+  // Other threads may be inside the driver, and CUPTI allows for them only at the end of a call.
+  CUptiResult detach() noexcept {
+    farewell() = {cupti_.cuptiFinalize};
+    if (subscriber_ != nullptr &&
+        cupti_.cuptiEnableCallback(1, std::exchange(subscriber_, nullptr),
+                                   CUPTI_CB_DOMAIN_DRIVER_API,
+                                   CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize) == CUPTI_SUCCESS) {
+      wait_for_gpus();
+    }
+    // The callbacks are not ours where another profiler has kept its place.
+    const Farewell left = std::exchange(farewell(), {});
+    return left.finalize == nullptr ? left.status : left.finalize();
+  }
+
   CUptiResult subscribe() {
-    const CUpti_CallbackFunc ignore = [](void*, CUpti_CallbackDomain, CUpti_CallbackId,
-                                         const void*) {};
     CUpti_SubscriberHandle handle = nullptr;
-    const CUptiResult status = cupti_.cuptiSubscribe(&handle, ignore, nullptr);
+    const CUptiResult status = cupti_.cuptiSubscribe(&handle, on_call, nullptr);
     subscriber_ = status == CUPTI_SUCCESS ? handle : nullptr;
     return status;
   }

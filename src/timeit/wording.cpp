@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "support/text.hpp"
 
 namespace gpuscope::timeit {
@@ -30,7 +28,7 @@ std::string rate_text(const Rates& rates, bool is_on_gpu) {
   if (rates.tflops) {
     const bool is_small = *rates.tflops < 1;
     text += fmt::format("; {} {}FLOPS{}", format_significant(*rates.tflops * (is_small ? 1e3 : 1)),
-                        is_small ? 'G' : 'T', share_text(rates.flops_share, rates.dtype));
+                        is_small ? 'G' : 'T', share_text(rates.flops_share, rates.peak));
   }
   if (rates.gbps) {
     text += fmt::format("; {} GB/s{}", format_significant(*rates.gbps),
@@ -53,7 +51,7 @@ std::string line_of(const Timing& timing, const Evidence& evidence) {
                      counted(std::ssize(timing.samples_ms), "sample"), format_ms(timing.first_ms));
 }
 
-std::string line_of(const Comparison& comparison, double confidence) {
+std::string line_of(const Comparison& comparison) {
   // The faster one comes first, so that the figure reads as a speedup.
   const bool flips = comparison.distinguishable && comparison.ratio < 1;
   const Timing& one = comparison.distinguishable && !flips ? comparison.second : comparison.first;
@@ -62,10 +60,9 @@ std::string line_of(const Comparison& comparison, double confidence) {
   const auto times = [&](double ratio) {
     return format_significant(flips ? 1 / ratio : ratio, digits);
   };
-  const std::string interval = fmt::format("{} to {} with {:.0f}% confidence",
+  const std::string interval = fmt::format("{} to {} with 95% confidence",
                                            times(flips ? comparison.ci_high : comparison.ci_low),
-                                           times(flips ? comparison.ci_low : comparison.ci_high),
-                                           std::floor(100 * std::min(confidence, 0.95) + 1e-9));
+                                           times(flips ? comparison.ci_low : comparison.ci_high));
   std::string line =
       comparison.distinguishable
           ? fmt::format("The {} is {}× as fast as the {} ({})", flips ? "first" : "second",

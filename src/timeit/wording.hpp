@@ -11,6 +11,6 @@ namespace gpuscope::timeit {
 std::string format_ms(double ms);
 
 std::string line_of(const Timing& timing, const Evidence& evidence);
-std::string line_of(const Comparison& comparison, double confidence);
+std::string line_of(const Comparison& comparison);
 
 }  // namespace gpuscope::timeit

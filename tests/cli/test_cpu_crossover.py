@@ -64,6 +64,9 @@ def test_binding_the_threads_leaves_their_count(gpuscope):
         return json.loads(done.stdout)["devices"][-1]
 
     assert cpu(OMP_PROC_BIND="true")["processors"] == cpu(OMP_PROC_BIND="false")["processors"]
+    bound = {"OMP_NUM_THREADS": "", "OMP_PROC_BIND": "true"}
+    system = gpuscope.bench("--device", "cpu", "--only", "crossover", env=bound)["system"]
+    assert system["cpu_cores"] == system["processors"]
 
 
 def test_beside_a_small_pretend_gpu_in_every_output(with_backends, gpuscope, request):

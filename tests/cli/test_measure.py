@@ -34,11 +34,11 @@ def build_example(installation, target, *flags):
 def test_on_the_pretend_gpu():
     lines = output_of(BUILD / "tests/measured", env=on_pretend_gpu("")[1]).splitlines()
     got = dict(line.split(" ", 1) for line in lines)
-    numbers = {"device_ms": 1, "kernels": 2, "samples": 12, "tflops": 100, "gbps": 10_000}
+    numbers = {"device_ms": 1, "kernels": 2, "samples": 5, "tflops": 100, "gbps": 10_000}
     numbers |= {"flops_share": 100 / 494.5, "device_ratio": 9, "no_rate": 0, "held": 0}
     assert {name: float(got[name]) for name in numbers} == pytest.approx(numbers, rel=1e-5)
     assert float(got["median_ms"]) > 1
-    assert (got["device"], got["dtype"]) == ("NVIDIA H100 80GB HBM3", "tf32")
+    assert (got["device"], got["peak"]) == ("NVIDIA H100 80GB HBM3", "tf32")
     assert got["kind"] == "above-peak"
     assert got["warning:"].endswith("so time it cold")
     assert (got["thrown"], got["invalid"]) == ("12", "samples must be 1 or more, not 0")

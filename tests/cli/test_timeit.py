@@ -83,12 +83,12 @@ def test_rates_are_set_against_the_cards_peaks(python):
 def test_the_peak_follows_the_result(python):
     guessed, told = python.pretend("""
         class Array:
-            dtype, shape = "torch.float32", ()
+            dtype, shape = "torch.float32", (8,)
         call = lambda: (launch(b'k', 2000), {"out": [Array()]})
-        say(*(timeit(call, flops=67e9, dtype=dtype, samples=3) for dtype in (None, "float16")))
+        say(*(timeit(call, flops=67e9, peak=peak, samples=3) for peak in (None, "float16")))
     """)
-    assert (guessed["dtype"], guessed["flops_share"]) == ("fp32", pytest.approx(0.5))
-    assert told["dtype"] == "fp16"
+    assert (guessed["peak"], guessed["flops_share"]) == ("fp32", pytest.approx(0.5))
+    assert told["peak"] == "fp16"
 
 
 @pytest.mark.parametrize(("card", "cause"), [("GPU-0", "its power limit"), ("GPU-1", "heat")])
@@ -191,17 +191,21 @@ def test_two_threads_take_turns(python):
     assert (first, second) == pytest.approx((1, 3))
 
 
-def test_a_fixed_number_of_samples_is_a_fixed_number_of_calls(python):
+@pytest.mark.parametrize("env", [{}, {"FAKE_CUPTI_TAKEN": "1"}, {"FAKE_CUPTI_DROPS": "1"}])
+def test_a_fixed_number_of_samples_is_a_fixed_number_of_calls(python, env):
     """Or the ranks of a collective would wait for each other for ever."""
-    counts = python.pretend("""
+    counts = python.pretend(
+        """
         def count(microseconds, timer, copies):
             calls = []
             call = lambda: (launch(b"k", microseconds), calls.append(1))
-            timer(*[call] * copies, samples=2)
+            timer(*[call] * copies, samples=6)
             return len(calls)
-        say(*(count(us, *how) for how in ((timeit, 1), (compare, 2)) for us in (1, 8000)))
-    """)
-    assert counts == [8, 8, 20, 20]
+        say(*(count(us, *how) for how in ((timeit, 1), (compare, 2)) for us in (1, 6000)))
+    """,
+        **env,
+    )
+    assert counts == [16, 16, 51, 51]
 
 
 def test_compare(python):

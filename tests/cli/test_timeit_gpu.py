@@ -54,11 +54,29 @@ try:
     timeit(fails_once_traced, samples=3)
 except KeyError:
     found["sum after"] = x.sum().item()
+
+def pester():
+    with torch.cuda.stream(side):
+        while "pestered" not in found:
+            torch.ones(64).pin_memory().cuda(non_blocking=True).add(1)
+            side.record_event().query()
+
+pesterers = [threading.Thread(target=pester) for _ in range(3)]
+[thread.start() for thread in pesterers]
+found["pestered"] = [timeit(spin, samples=1, quiet=True).median_ms for _ in range(40)]
+[thread.join() for thread in pesterers]
 found["trace"] = traced_ms()
 found["after a profiler"] = timeit(spin)
 found["trace again"] = traced_ms()
 with torch.profiler.profile() as profiler:
     found["under a profiler"] = timeit(spin, samples=1)
+schedule = torch.profiler.schedule(wait=0, warmup=1, active=1)
+with torch.profiler.profile(schedule=schedule) as scheduled:
+    found["in its warm-up"] = timeit(spin, samples=1)
+    scheduled.step()
+    spin()
+    torch.cuda.synchronize()
+found["scheduled kernels"] = sum("spin_kernel" in event.name for event in scheduled.events())
 found["its kernels"] = sum("spin_kernel" in event.name for event in profiler.events())
 """
 
@@ -124,7 +142,12 @@ def test_what_else_is_seen(torch_results):
 def test_pytorchs_profiler_is_left_working(torch_results):
     assert torch_results["trace again"] == pytest.approx(torch_results["trace"], rel=0.1)
     assert kinds(torch_results["under a profiler"]) == ["untraced"]
-    assert torch_results["its kernels"] == 5
+    assert kinds(torch_results["in its warm-up"]) == ["untraced"]
+    assert (torch_results["its kernels"], torch_results["scheduled kernels"]) == (6, 1)
+
+
+def test_other_threads_survive_the_tracing(torch_results):
+    assert min(torch_results["pestered"]) > 0.9 * torch_results["trace"][-1]
 
 
 def test_jax(python, gpu):

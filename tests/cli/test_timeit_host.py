@@ -18,14 +18,19 @@ class Tensor:
     def __init__(self, grad_fn): self.grad_fn = grad_fn
 class Array:
     dtype, shape = "float32", ()
-    def block_until_ready(self): time.sleep(0.02)
+    done = False
+    def is_deleted(self): return False
+    def is_ready(self): return self.done
+    def block_until_ready(self): self.done = time.sleep(0.02) or True
+kept = []
 @dataclasses.dataclass
 class Plain:
     array: Array
 leaves = lambda tree: list(tree) if isinstance(tree, (list, tuple)) else [tree]
 sys.modules["torch.nn"] = types.SimpleNamespace(Module=Module)
+sys.modules["jax._src.xla_bridge"] = types.SimpleNamespace(_backends={"cpu": 1})
 sys.modules["jax"] = types.SimpleNamespace(
-    tree_util=types.SimpleNamespace(tree_leaves=leaves),
+    live_arrays=lambda: kept,
     block_until_ready=lambda tree: [x.block_until_ready() for x in leaves(tree) if x != 1])
 """
 
@@ -54,12 +59,12 @@ def test_arguments_and_options(python):
     timing, seen = python.ask("""
         seen = []
         call = lambda *args, **kwargs: seen.append([args, kwargs])
-        say(timeit(call, 1, 2, function=3, samples=2, cold=True, flops=10**6, bytes=8), seen[-1])
+        say(timeit(call, 1, 2, dtype=3, samples=2, cold=True, flops=10**6, bytes=8), seen[-1])
     """)
-    assert seen == [[1, 2], {"function": 3}]
+    assert seen == [[1, 2], {"dtype": 3}]
     assert len(timing["samples_ms"]) == 2
     assert timing["tflops"] == pytest.approx(1e-3 / timing["median_ms"])
-    assert timing["flops_share"] is timing["bytes_share"] is timing["dtype"] is None
+    assert timing["flops_share"] is timing["bytes_share"] is timing["peak"] is None
 
 
 def test_bad_use_gets_a_clear_error(python):
@@ -72,8 +77,10 @@ def test_bad_use_gets_a_clear_error(python):
         "timeit(int, seconds='long')": "TypeError: seconds must be a number, not 'long'",
         "timeit(int, samples=2.5)": "TypeError: samples must be a whole number, not 2.5",
         "compare(int, int, samples=0)": "ValueError: samples must be 1 or more, not 0",
+        "compare(int, int, samples=5)": "ValueError: a comparison needs 6 samples or more",
+        "timeit(map, str, [1])": "TypeError: the call returned an iterator",
         "timeit(int, samples=1, seconds=1)": "ValueError: seconds and samples both",
-        "timeit(int, dtype='bf61')": "bf16",
+        "timeit(int, peak='bf61')": "bf16",
         "timeit(timeit, int)": "ValueError: a call that is being timed cannot time another",
         "timeit(sys.exit, 7)": "SystemExit: 7",
     }
@@ -99,7 +106,9 @@ def test_it_imports_no_framework_and_loads_no_driver(python):
     assert not any(library in maps for library in ("libcuda", "libcupti", "libnvidia-ml"))
 
 
-@pytest.mark.parametrize("result", ["Array()", "(1, Array())", "Plain(Array())"])
+@pytest.mark.parametrize(
+    "result", ["Array()", "(1, Array())", "Plain(Array())", "kept.append(Array())"]
+)
 def test_it_waits_for_what_jax_returns(python, result):
     timing = python.ask(f"{FRAMEWORKS}\nsay(timeit(lambda: {result}, samples=3))")
     assert timing["dispatch_ms"] < 20 <= timing["median_ms"]
@@ -117,7 +126,7 @@ say(careless, method, timeit(model, 1, graph=False, samples=1))
 
 
 def test_warnings_name_the_callers_line_unless_quiet(python):
-    loud = python.run(f"{FRAMEWORKS}\ncompare(int, Module().modules, samples=1)  # Here.")
+    loud = python.run(f"{FRAMEWORKS}\ncompare(int, Module().modules, samples=6)  # Here.")
     assert "TimingWarning: of the second, the module is in training mode" in loud.stderr
     assert "# Here." in loud.stderr
     quiet = python.run(f"{FRAMEWORKS}\ntimeit(Module().modules, samples=1, quiet=True)")
@@ -130,6 +139,31 @@ def test_a_call_that_grows_slower_drifts(python):
         say(timeit(lambda: time.sleep(0.04 if next(calls) >= 15 else 0), samples=18))
     """)
     assert "each call may leave more work" in dict(timing["warnings"])["drift"]
+
+
+def test_compare_sees_both_phases_of_a_call_that_alternates(python):
+    samples_ms = python.ask("""
+        import itertools
+        pauses_s = itertools.cycle((0, 0.01))
+        say(compare(lambda: time.sleep(next(pauses_s)), int, samples=16).first.samples_ms)
+    """)
+    assert min(samples_ms) < 10 <= max(samples_ms)
+
+
+def test_a_child_that_is_forked_meanwhile_can_time(python):
+    assert (
+        python.ask("""
+        def fork():
+            if (child := os.fork()) == 0:
+                signal.alarm(30)
+                os._exit(len(timeit(int, samples=7, quiet=True).samples_ms))
+            statuses.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        statuses = []
+        timeit(fork, samples=1)
+        say(statuses[0])
+    """)
+        == 7
+    )
 
 
 def test_a_notebook_shows_the_line_once(python):

@@ -23,8 +23,8 @@ H100 = {"FAKE_CARD": "NVIDIA H100 80GB HBM3"}
 
 
 def kinds(timing):
-    """Of its warnings, without the one that a busy test machine can cause."""
-    return [kind for kind, _ in timing["warnings"] if kind != "drift"]
+    """Of its warnings, without those that a busy test machine can cause."""
+    return [kind for kind, _ in timing["warnings"] if kind not in ("drift", "uneven")]
 
 
 class Python:

@@ -23,6 +23,7 @@ using Clock = std::chrono::system_clock;
 
 constexpr std::array kFunctions{"cuCtxGetDevice", "cuLaunchKernel", "cuMemcpyHtoDAsync_v2",
                                 "cuStreamSynchronize"};
+constexpr CUpti_CallbackId kOther = 0;
 constexpr CUpti_CallbackId kLaunch = 1;
 constexpr CUpti_CallbackId kUpload = 2;
 constexpr CUpti_CallbackId kWait = 3;
@@ -195,7 +196,7 @@ int pretend_detachments() {
 CUresult cuCtxSetCurrent(CUcontext /*context*/) { return CUDA_SUCCESS; }
 
 CUresult cuCtxSynchronize() {
-  wait_for_card();
+  call(kOther, nullptr, [](std::uint32_t /*correlation*/) { wait_for_card(); });
   return state().has_failed ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
 }
 
@@ -312,7 +313,9 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain /*domain*/, std::uint32_t 
 
 CUptiResult cuptiEnableCallback(std::uint32_t enable, CUpti_SubscriberHandle /*subscriber*/,
                                 CUpti_CallbackDomain /*domain*/, CUpti_CallbackId id) {
-  return change([&](State& all) { all.watched.at(id) = enable != 0; });
+  return change([&](State& all) {
+    all.watched.at(id == CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize ? kOther : id) = enable != 0;
+  });
 }
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc lend,

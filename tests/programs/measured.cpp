@@ -20,13 +20,13 @@ void two_kernels() {
 }
 
 void show_timing() {
-  gpuscope::TimingOptions options{.flops = 1e11, .bytes = 1e10, .dtype = "tf32", .samples = 12};
+  gpuscope::TimingOptions options{.flops = 1e11, .bytes = 1e10, .peak = "tf32", .samples = 5};
   const gpuscope::Timing timing = gpuscope::measure(two_kernels, options);
   std::cout << "device_ms " << timing.device_ms.value_or(-1) << "\nmedian_ms " << timing.median_ms
             << "\nkernels " << timing.kernels.value_or(-1) << "\nsamples "
             << timing.samples_ms.size() << "\ndevice " << timing.device << "\ntflops "
             << timing.tflops.value_or(-1) << "\nflops_share " << timing.flops_share.value_or(-1)
-            << "\ndtype " << timing.dtype << "\ngbps " << timing.gbps.value_or(-1) << "\nkind "
+            << "\npeak " << timing.peak << "\ngbps " << timing.gbps.value_or(-1) << "\nkind "
             << timing.warnings.back().kind << "\nline " << timing << '\n';
   options = {.samples = 12};
   auto only_moves = [owned = std::make_unique<int>(9000)] { pretend_launch("long", *owned); };

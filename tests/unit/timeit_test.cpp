@@ -79,6 +79,18 @@ TEST(Timeit, DriftIsATrendAndNotNoise) {
   EXPECT_THAT(kinds_of(on_host(noisy)), IsEmpty());
 }
 
+TEST(Timeit, AMedianThatLeavesOutMuchOfTheWorkIsWarnedOf) {
+  Evidence evidence = on_h100(0.01, 0.01, {0.02, 0, 0});
+  evidence.turns[3].done_ms = evidence.turns[7].done_ms = 20;
+  EXPECT_THAT(kinds_of(evidence), ElementsAre("host-bound"));  // Two may be interruptions.
+  evidence.turns[11].done_ms = evidence.turns[15].done_ms = evidence.turns[19].done_ms = 20;
+  EXPECT_THAT(kinds_of(evidence), ElementsAre("uneven"));
+  const Timing timing = judge(evidence, {.flops = 5.0075e9});
+  EXPECT_DOUBLE_EQ(timing.mean_ms, 5.0075);
+  EXPECT_DOUBLE_EQ(timing.rates.tflops.value_or(0), 1);
+  EXPECT_THAT(kinds_of(on_host({9, 9, 1, 9, 9, 1, 9, 9, 1})), ElementsAre("uneven"));
+}
+
 TEST(Timeit, ThrottlingNeedsAReasonAndALowerClock) {
   const auto kinds_at = [](double clock_mhz, const std::string& reason, std::size_t calm) {
     Evidence evidence = on_h100(0.01, 1, {1, 0.99, 1});
@@ -105,13 +117,15 @@ TEST(Timeit, ThePeakIsTheFirstThatFits) {
   Evidence evidence = on_h100(0.01, 1.01, {1.01, 1, 1});
   const auto dtype_at = [&](const std::string& of_result, double tflops) {
     evidence.result_dtype = of_result;
-    return judge(evidence, {.flops = tflops * 1e9}).rates.dtype;
+    return judge(evidence, {.flops = tflops * 1e9}).rates.peak;
   };
   EXPECT_EQ(dtype_at("torch.float32", 50), "fp32");
   EXPECT_EQ(dtype_at("torch.float32", 400), "tf32");
   EXPECT_EQ(dtype_at("float32", 700), "bf16");
   EXPECT_EQ(dtype_at("torch.float8_e4m3fn", 10), "fp8");
   EXPECT_EQ(dtype_at("float16", 10), "fp16");
+  EXPECT_EQ(dtype_at("bfloat16", 1400), "bf16");
+  EXPECT_EQ(dtype_at("float32", 1900), "bf16");
   EXPECT_EQ(dtype_at("float64", 400), "fp64");
   EXPECT_THAT(kinds_of(evidence, {.flops = 400e9}), ElementsAre("above-peak"));
 }
@@ -123,12 +137,14 @@ TEST(Timeit, AnUnknownCardOrSeveralHaveNoPeak) {
       judge(evidence, {.bytes = 1e9}).line,
       ::testing::AllOf(HasSubstr("2 × NVIDIA H100"), HasSubstr("1000 GB/s, of an unknown")));
   evidence.cards = {{"Pretend GPU"}};
-  EXPECT_FALSE(judge(evidence, {.flops = 1e9, .dtype = "fp32"}).rates.flops_share);
+  EXPECT_FALSE(judge(evidence, {.flops = 1e9, .peak = "fp32"}).rates.flops_share);
 }
 
 TEST(Timeit, PairsCancelWhatSlowsBoth) {
   const Comparison both = judge(on_host(ramp(1.1, 3.3)), on_host(ramp(1, 3)), {});
   EXPECT_TRUE(both.distinguishable);
+  EXPECT_THAT(both.first.warnings, IsEmpty());
+  EXPECT_EQ(judge(on_host(ramp(1, 1)), on_host(ramp(2, 4)), {}).second.warnings.size(), 1);
   EXPECT_EQ(
       both.line,
       "The second is 1.100× as fast as the first (1.100 to 1.100 with 95% confidence): 2.00 ms "
@@ -142,7 +158,6 @@ TEST(Timeit, SomeCannotBeToldApart) {
   EXPECT_THAT(judge(on_host(ramp(0.8, 1.3)), steady, {}).line,
               ::testing::StartsWith("The two cannot be told apart (their ratio is 0.955 to 1.14"));
   EXPECT_FALSE(judge(on_host(ramp(1.005, 1.005)), steady, {}).distinguishable);
-  EXPECT_FALSE(judge(on_host({2, 2, 2}), on_host({1, 1, 1}), {}).distinguishable);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "bench/host_cpu.hpp"
 #include "bench/keys.hpp"
 #include "bench/wall_clock.hpp"
@@ -40,8 +42,9 @@ class HostProducts {
       one.workload = fmt::format("{} products in {}", shape_text(gemm), name_of(precision));
       host_.with_threads(threads, one, [&](Backend& cpu) {
         GemmWorkload workload(cpu, gemm, session_->plan().seed, GemmWorkload::Use::result);
-        measure_wall_clock(*session_, one, cpu, workload,
-                           {.metric = metric, .weight = Weight::heavy, .budget_s = 1});
+        measure_wall_clock(
+            *session_, one, cpu, workload,
+            {.metric = metric, .weight = Weight::heavy, .budget_s = threads == 1 ? 3.0 : 1.0});
       });
     });
   }
@@ -77,8 +80,12 @@ void measure_scaling(Session& session, const HostProducts& products) {
     const Maybe<double> speedup = times_that_of(base, result, figure_of);
     const Maybe<double> efficiency = speedup.map([=](double times) { return times / threads; });
     if (speedup && threads > 1) {
-      result.note = fmt::format("speedup {}×, efficiency {:.0f}%", format_significant(*speedup),
-                                100 * *efficiency);
+      // A ratio is no surer than its two figures, and one thread gets the fewest samples.
+      const double error =
+          std::hypot(base.relative_error.value_or(0), result.relative_error.value_or(0));
+      result.note =
+          fmt::format("speedup {}×{}, efficiency {:.0f}%", format_significant(*speedup),
+                      error > 0.05 ? fmt::format(" ±{:.0f}%", 100 * error) : "", 100 * *efficiency);
     }
     session.publish(result, fmt::format("/cpu/scaling/{}", index++),
                     {{"threads", Key::Value(std::int64_t{threads})},
