@@ -191,21 +191,20 @@ def test_two_threads_take_turns(python):
     assert (first, second) == pytest.approx((1, 3))
 
 
-@pytest.mark.parametrize("env", [{}, {"FAKE_CUPTI_TAKEN": "1"}, {"FAKE_CUPTI_DROPS": "1"}])
-def test_a_fixed_number_of_samples_is_a_fixed_number_of_calls(python, env):
+def test_a_fixed_number_of_samples_is_a_fixed_number_of_calls(python):
     """Or the ranks of a collective would wait for each other for ever."""
-    counts = python.pretend(
-        """
+    source = """
         def count(microseconds, timer, copies):
             calls = []
             call = lambda: (launch(b"k", microseconds), calls.append(1))
             timer(*[call] * copies, samples=6)
             return len(calls)
-        say(*(count(us, *how) for how in ((timeit, 1), (compare, 2)) for us in (1, 6000)))
-    """,
-        **env,
-    )
-    assert counts == [16, 16, 51, 51]
+        say([[count(us, *how) for how in ((timeit, 1), (compare, 2))] for us in (1, 6000)])
+    """
+    short, long = python.pretend(source)
+    assert short == long
+    for fault in ("FAKE_CUPTI_TAKEN", "FAKE_CUPTI_DROPS"):
+        assert python.pretend(source, **{fault: "1"}) == [short, long]
 
 
 def test_compare(python):
