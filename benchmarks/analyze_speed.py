@@ -84,16 +84,18 @@ def main() -> int:
     print("|--:|--:|--:|--:|--:|")
     rows: list[tuple[int, float, float, float]] = []
     with tempfile.TemporaryDirectory() as scratch:
-        for least_bytes in (54e6, 200e6, 2e9):
-            file = Path(scratch) / f"{least_bytes:.0f}" / "trace.json.gz"
-            size = tile(trace, least_bytes, file)
-            ours, peers = [], []
-            for _ in range(arguments.rounds):
-                ours.append(
-                    run([arguments.gpuscope, "analyze", str(file), "--no-open", "--out", scratch])
-                )
-                if not rows:
-                    peers.append(run([sys.executable, "-c", PEER, str(file.parent)]))
+        files = {x: Path(scratch) / f"{x:.0f}" / "trace.json.gz" for x in (54e6, 200e6, 2e9)}
+        sizes = [tile(trace, least_bytes, file) for least_bytes, file in files.items()]
+        command = [arguments.gpuscope, "analyze", "--no-open", "--out", scratch]
+        # In turns, because a shared machine changes its pace.
+        rounds = [
+            [run([sys.executable, "-c", PEER, str(files[54e6].parent)])]
+            + [run([*command, str(file)]) for file in files.values()]
+            for _ in range(arguments.rounds)
+        ]
+        of_the_peer, *of_each_size = zip(*rounds)
+        for size, ours in zip(sizes, of_each_size):
+            peers = () if rows else of_the_peer
             seconds, peak_mb = (
                 statistics.median(x.seconds for x in ours),
                 max(x.peak_mb for x in ours),

@@ -59,6 +59,16 @@ def test_the_figures_of_a_simple_loop(gpuscope):
     assert [report["kernels"][0][x] for x in ("name", "calls", "occupancy")] == ["layer", 12, 0.5]
 
 
+def test_one_long_pause_is_told_from_the_hiccups_beside_it(gpuscope):
+    run = Simulation()
+    for _ in range(6):
+        for pause_us, kernel in ((50_000, "first"), (1500, "second"), (1500, "third")):
+            run.pause(pause_us)
+            run.launch(kernel, 200)
+    evidence = gpuscope.analyze(run.save())["findings"][0]["evidence"]
+    assert "1 pause, the longest 50.0 ms, besides 2 far shorter ones" in evidence
+
+
 def test_warm_up_and_tear_down_are_kept_apart_unless_asked_for(gpuscope):
     run = Simulation()
     run.upload(10**9, 40_000)

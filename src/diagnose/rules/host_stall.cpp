@@ -46,21 +46,27 @@ std::pair<std::string_view, std::string> doing_and_fix(Hint hint, Framework fram
 }
 
 void explain_host_stall(const Study& study, const Blame& blame, Finding& finding) {
-  std::size_t stalls = 0;
+  std::vector<Ns> pauses_ns;
   Ns longest_ns = 0;
   for (const HostCall& call : study.steady_calls()) {
     if (call.stalled_ns > 0 && call.stall_cause == Cause::host_stall) {
-      ++stalls;
+      pauses_ns.push_back(call.pause_ns());
       longest_ns = std::max(longest_ns, call.pause_ns());
     }
   }
+  // One sleep among a host's many hiccups is not ten sleeps.
+  const std::size_t brief = std::erase_if(pauses_ns, [&](Ns ns) { return ns < longest_ns / 20; });
   const auto [doing, fix] = doing_and_fix(blame.hint, study.run->framework);
   finding.evidence =
       fmt::format("The GPU is idle for {} while the host {}",
                   study.time_text(study.attribution.total_ns[Cause::host_stall]), doing);
-  if (stalls > 0) {
-    finding.evidence += fmt::format(": {}, the longest {}", study.count_text(stalls, "pause"),
-                                    format_duration(trace::seconds(longest_ns)));
+  if (!pauses_ns.empty()) {
+    finding.evidence +=
+        fmt::format(": {}, the longest {}", study.count_text(pauses_ns.size(), "pause"),
+                    format_duration(trace::seconds(longest_ns)));
+  }
+  if (brief > pauses_ns.size()) {
+    finding.evidence += fmt::format(", besides {}", study.count_text(brief, "far shorter one"));
   }
   finding.fix = fix;
   Change no_wait{.stalls_may_overlap = true};
