@@ -17,6 +17,8 @@ COMPARISON = jsonschema.Draft202012Validator(
 )
 SAMPLES = os.environ.get("GPUSCOPE_SAMPLES")
 
+UNTIMED = "exposed_all_reduce"  # Its ranks shared one GPU, so its fix has no true time.
+
 
 def compare(gpuscope, *arguments, status=0):
     done = gpuscope.run("compare", "--json", *arguments)
@@ -71,8 +73,16 @@ def test_a_fix_is_measured_and_set_against_its_prediction(gpuscope):
     assert (same["verdict"], causes(same)) == ("same", {"remain": ["host-stall"]})
 
 
+def test_steps_whose_kernels_differ_in_number_and_length_are_not_matched(gpuscope):
+    result = compare(gpuscope, *(CAPTURES / f"{UNTIMED}.{x}.json.gz" for x in ("slow", "fixed")))
+    assert (result["verdict"], result["speedup"]) == ("unclear", None)
+    assert "17 kernels before and 2 after" in result["speedup_reason"]
+
+
 @pytest.mark.parametrize(
-    "truth", sorted(CAPTURES.glob("*.fixed.json.gz")), ids=lambda path: path.name.split(".")[0]
+    "truth",
+    sorted(x for x in CAPTURES.glob("*.fixed.json.gz") if not x.name.startswith(UNTIMED)),
+    ids=lambda path: path.name.split(".")[0],
 )
 def test_recorded_fixes_save_what_they_did_without_a_profiler(gpuscope, truth):
     name = truth.name.split(".")[0]
