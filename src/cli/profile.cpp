@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/diagnosing.hpp"
 #include "diagnose/diagnose.hpp"
+#include "os/launcher.hpp"
 #include "os/process.hpp"
 #include "profile/heaviest.hpp"
 #include "profile/job.hpp"
@@ -28,6 +29,7 @@ struct ProfileArguments {
   bool full = false;
   bool kernels = false;
   bool nsys = false;
+  std::optional<os::Rank> rank = os::launched_rank();
   // Standard output is the program's.
   OutputFlags flags{.tables_to_errors = true};
 };
@@ -53,7 +55,56 @@ profile::Job job_of(const ProfileArguments& arguments) {
     throw UsageError(
         "--kernels runs the program a second time, which must not be beside the first; add --stop");
   }
+  if (arguments.kernels && arguments.rank) {
+    throw UsageError(
+        "--kernels runs the program a second time, which one rank of a job cannot do; "
+        "use it on a run of one process");
+  }
   return job;
+}
+
+// Makes the folder, and clears it of what would pass for this run's.
+std::filesystem::path prepare_folder(const ProfileArguments& arguments, Console& console) {
+  const auto mention = [&](const std::optional<std::filesystem::path>& aside) {
+    if (aside) {
+      console.warn(fmt::format("the earlier run's files are now in {:?}", aside->string()));
+    }
+  };
+  const std::optional<os::Rank>& rank = arguments.rank;
+  if (!rank) {
+    const std::filesystem::path folder = arguments.out
+                                             ? std::filesystem::path(*arguments.out)
+                                             : report::new_dated_folder("gpuscope-results");
+    report::require_writable(folder);
+    mention(profile::set_earlier_run_aside(folder));
+    return folder;
+  }
+  // The ranks do not talk to each other, so they could not agree on a date.
+  const std::filesystem::path top =
+      arguments.out.value_or("gpuscope-results/job" + (rank->job ? "_" + *rank->job : ""));
+  const std::filesystem::path folder = profile::folder_of_rank(top, rank->number);
+  report::require_writable(folder);
+  const auto aside = profile::set_earlier_run_aside(folder);
+  if (rank->number == 0) {
+    mention(aside);
+    mention(profile::set_earlier_job_aside(top, rank->count));
+  }
+  return folder;
+}
+
+// One rank speaks for all: the diagnosis of the job comes from reading them together.
+void report_rank(const diagnose::Diagnosis& diagnosis, const profile::Job& job,
+                 const os::Rank& rank, OutputFlags flags, Console& console) {
+  if (rank.number > 0) {
+    report::replace_report(job.folder, report::to_json(diagnosis));
+    return;
+  }
+  flags.no_open = true;
+  console.print("\n");
+  report_diagnosis(diagnosis, job.folder, flags, console);
+  console.print(fmt::format(
+      "That was rank 0 of {}. For the whole job, and its straggler: gpuscope analyze {}\n",
+      rank.count, printable(job.folder.parent_path().string())));
 }
 
 // A log that cannot be read must not cost the diagnosis.
@@ -98,6 +149,10 @@ void diagnose_job(const profile::Job& job, const profile::Captured& captured,
         outcome = diagnose::diagnose(trace, {});
       }
       unsaid = outcome.diagnosis.warnings;
+      if (arguments.rank) {
+        report_rank(outcome.diagnosis, job, *arguments.rank, arguments.flags, console);
+        return;
+      }
       console.print("\n");
       report_diagnosis(outcome.diagnosis, job.folder, arguments.flags, console);
       return;
@@ -129,12 +184,7 @@ int run(const ProfileArguments& arguments) {
     if (arguments.nsys) {
       profile::require_nsys();
     }
-    job.folder = arguments.out ? std::filesystem::path(*arguments.out)
-                               : report::new_dated_folder("gpuscope-results");
-    report::require_writable(job.folder);
-    if (const auto aside = profile::set_earlier_run_aside(job.folder)) {
-      console.warn(fmt::format("the earlier run's files are now in {:?}", aside->string()));
-    }
+    job.folder = prepare_folder(arguments, console);
     ending = (arguments.nsys ? profile::record_with_nsys : profile::record)(
         job, [&](const profile::Captured& captured) {
           diagnose_job(job, captured, arguments, console);

@@ -231,4 +231,20 @@ std::optional<fs::path> set_earlier_run_aside(const fs::path& folder) {
   return aside;
 }
 
+fs::path folder_of_rank(const fs::path& top, int rank) { return top / fmt::format("rank{}", rank); }
+
+std::optional<fs::path> set_earlier_job_aside(const fs::path& top, int ranks) {
+  std::optional<fs::path> aside = set_earlier_run_aside(top);
+  const std::vector<fs::path> entries{fs::directory_iterator(top), fs::directory_iterator()};
+  for (const fs::path& entry : entries) {
+    const std::string name = entry.filename();
+    if (name.starts_with("rank") && parse_integer(name.substr(4)) >= ranks &&
+        (fs::exists(entry / kRecordingName) || fs::exists(entry / kNsysName))) {
+      aside = aside ? *aside : report::new_dated_folder(top / "earlier");
+      fs::rename(entry, *aside / name);
+    }
+  }
+  return aside;
+}
+
 }  // namespace gpuscope::profile

@@ -87,6 +87,8 @@ bool read_folder(const fs::path& top, const LoadOptions& options, Trace& trace) 
   for (std::vector<fs::path> pending{top}; !pending.empty();) {
     const fs::path folder = std::move(pending.back());
     pending.pop_back();
+    const std::size_t siblings = pending.size();
+    const std::size_t known = trace.sources.size();
     const std::set<fs::path> entries{fs::directory_iterator(folder), fs::directory_iterator()};
 
     for (const fs::path& entry : entries) {
@@ -98,6 +100,10 @@ bool read_folder(const fs::path& top, const LoadOptions& options, Trace& trace) 
       } else if (fs::is_regular_file(entry) && !has_better_twin(entry)) {
         read_if_capture(entry, options, trace);
       }
+    }
+    // A rank's subfolders, such as its earlier runs, must not hide the ranks beside it.
+    if (trace.sources.size() > known && folder != top && is_a_ranks(folder)) {
+      pending.resize(siblings);
     }
     if (trace.sources.size() > before && (pending.empty() || !is_a_ranks(pending.back()))) {
       if (folder != top && !is_a_ranks(folder)) {

@@ -1,0 +1,49 @@
+#include "os/launcher.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include "os/process.hpp"
+#include "support/text.hpp"
+
+namespace gpuscope::os {
+namespace {
+
+std::optional<std::string> job_name() {
+  std::optional<std::string> name = environment_variable("PMIX_NAMESPACE");
+  const auto job = environment_variable("SLURM_JOB_ID");
+  const auto step = environment_variable("SLURM_STEP_ID");
+  // An mpirun within a job starts some ranks in a step and others outside it.
+  if (job && step && !environment_variable("OMPI_COMM_WORLD_RANK") &&
+      !environment_variable("MPI_LOCALRANKID")) {
+    name = *job + "." + *step;
+  }
+  if (name) {
+    std::ranges::replace_if(
+        *name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '.'; },
+        '-');
+  }
+  return name;
+}
+
+}  // namespace
+
+std::optional<Rank> launched_rank() {
+  // Open MPI, MPICH, and Slurm last, as the others run within it. A batch script is in no step.
+  for (const auto& [number_name, count_name] :
+       {std::pair{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+        {"PMI_RANK", "PMI_SIZE"},
+        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
+    const auto number = parse_integer(environment_variable(number_name).value_or(""));
+    const auto count = parse_integer(environment_variable(count_name).value_or(""));
+    if (number && count && 0 <= *number && *number < *count && *count <= INT_MAX) {
+      if (*count == 1) {
+        break;
+      }
+      return Rank{static_cast<int>(*number), static_cast<int>(*count), job_name()};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuscope::os

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace gpuscope::os {
+
+// This process's place among those that mpirun or srun started together.
+struct Rank {
+  int number = 0;
+  int count = 0;
+  std::optional<std::string> job;  // The same for all of them, and fit for a file's name.
+};
+
+// Nothing for a process that is alone.
+std::optional<Rank> launched_rank();
+
+}  // namespace gpuscope::os
