@@ -1,6 +1,6 @@
 file(GLOB core_sources CONFIGURE_DEPENDS
   backends/*.cpp bench/*.cpp bench/*/*.cpp compare/*.cpp diagnose/*.cpp diagnose/*/*.cpp
-  measure/*.cpp os/*.cpp profile/*.cpp recording/*.cpp report/*.cpp stacks/*.cpp stacks/*/*.cpp
+  fleet/*.cpp measure/*.cpp os/*.cpp profile/*.cpp recording/*.cpp report/*.cpp stacks/*.cpp stacks/*/*.cpp
   support/*.cpp telemetry/*.cpp trace/*.cpp trace/*/*.cpp)
 file(GLOB embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.json report/templates/*)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)

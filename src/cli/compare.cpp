@@ -137,6 +137,10 @@ bool names_benchmarks(const ComparedPaths& paths) {
         fmt::format("{:?} is itself a comparison; name a capture, or a diagnosis of one",
                     path_of(SavedKind::run_comparison)));
   }
+  if (count(SavedKind::fleet) > 0) {
+    throw UsageError(
+        fmt::format("{:?} is a fleet's report; name one card's", path_of(SavedKind::fleet)));
+  }
   for (const SavedKind kind : {SavedKind::diagnosis, SavedKind::trace}) {
     if (count(SavedKind::bench) > 0 && count(kind) > 0) {
       throw UsageError(

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "os/desktop.hpp"
+#include "report/fleet_words.hpp"
 #include "report/store.hpp"
 #include "report/summary.hpp"
 #include "report/table.hpp"
@@ -26,7 +27,7 @@ void print_table(const auto& result, const std::string& json, const OutputFlags&
 }  // namespace
 
 void OutputFlags::declare(CLI::App& command) {
-  command.add_flag("--check", check, "Exit with 1 if the card is degraded");
+  command.add_flag("--check", check, "Exit with 1 if a card is degraded, or slower than its fleet");
   command.add_flag("--csv-summary", csv_summary, "Add a row to summary.csv");
   declare_display(command);
 }
@@ -53,6 +54,14 @@ void print_comparison(const compare::RunComparison& comparison, const std::strin
                       const OutputFlags& flags, Console& console) {
   print_table(comparison, json, flags, console);
   for (const std::string& warning : comparison.warnings) {
+    console.warn(warning);
+  }
+}
+
+void print_fleet(const fleet::Fleet& fleet, const std::string& json, const OutputFlags& flags,
+                 Console& console) {
+  print_table(fleet, json, flags, console);
+  for (const std::string& warning : report::warnings_of(fleet)) {
     console.warn(warning);
   }
 }

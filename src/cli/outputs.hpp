@@ -34,6 +34,9 @@ void print_diagnosis(const diagnose::Diagnosis& diagnosis, const std::string& js
 void print_comparison(const compare::RunComparison& comparison, const std::string& json,
                       const OutputFlags& flags, Console& console);
 
+void print_fleet(const fleet::Fleet& fleet, const std::string& json, const OutputFlags& flags,
+                 Console& console);
+
 // Says where a file is.
 void announce(std::string_view what, const std::filesystem::path& file, const OutputFlags& flags,
               Console& console);

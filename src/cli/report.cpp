@@ -2,7 +2,9 @@
 
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
+#include "fleet/survey.hpp"
 #include "report/diagnosis_file.hpp"
+#include "report/fleet_file.hpp"
 #include "report/json.hpp"
 #include "report/run_comparison_file.hpp"
 #include "report/saved_kind.hpp"
@@ -12,7 +14,8 @@ namespace gpuscope::cli {
 namespace {
 
 struct ReportArguments {
-  std::string file;
+  std::vector<std::string> paths;
+  std::string file;  // The first of them.
   std::optional<std::string> out;
   OutputFlags flags;
 };
@@ -56,7 +59,48 @@ int show(const diagnose::Diagnosis& diagnosis, const ReportArguments& arguments)
   return kExitDone;
 }
 
+int show(const fleet::Fleet& fleet, const std::string& json, const fs::path& page,
+         const OutputFlags& flags) {
+  Console console;
+  print_fleet(fleet, json, flags, console);
+  write_pages(report::to_pages(fleet), page, flags, console);
+  return flags.check && !fleet::passes_check(fleet) ? kExitCheckFailed : kExitDone;
+}
+
+// A folder of reports is gathered anew each time, since cards may have been added or run again.
+bool asks_for_a_fleet(const ReportArguments& arguments) {
+  std::error_code ignored;
+  const bool has_own = fs::exists(fs::path(arguments.file) / "report.json", ignored);
+  return arguments.paths.size() > 1 ||
+         (fs::is_directory(arguments.file, ignored) &&
+          (!has_own || report::kind_of(arguments.file) == report::SavedKind::fleet) &&
+          !fleet::reports_below(arguments.file).empty());
+}
+
+int gather_fleet(const ReportArguments& arguments) {
+  const fleet::Fleet fleet = fleet::survey(fleet::gather(arguments.paths));
+  const fs::path folder = arguments.out || arguments.paths.size() == 1
+                              ? fs::path(arguments.out.value_or(arguments.file))
+                              : report::new_dated_folder("gpuscope-results");
+  report::require_writable(folder);
+  const std::string json = report::to_json(fleet);
+  report::replace_report(folder, json);
+  return show(fleet, json, folder / "report.html", arguments.flags);
+}
+
 int run(const ReportArguments& arguments) {
+  const bool gathers = asks_for_a_fleet(arguments);
+  if (gathers || report::kind_of(arguments.file) == report::SavedKind::fleet) {
+    if (arguments.flags.csv_summary) {
+      throw UsageError("--csv-summary is for one card's report, and this is a fleet; leave it out");
+    }
+    if (gathers) {
+      return gather_fleet(arguments);
+    }
+    const fleet::Fleet fleet = report::load_fleet(arguments.file);
+    return show(fleet, arguments.flags.json ? report::to_json(fleet) : "", page_for(arguments),
+                arguments.flags);
+  }
   if (report::kind_of(arguments.file) == report::SavedKind::run_comparison) {
     return show(report::load_run_comparison(arguments.file), arguments);
   }
@@ -79,7 +123,9 @@ int run(const ReportArguments& arguments) {
 
 Run declare_report(CLI::App& command) {
   const auto arguments = std::make_shared<ReportArguments>();
-  command.add_option("FILE", arguments->file, "A saved report, or the folder of a report.json")
+  command
+      .add_option("FILE", arguments->paths,
+                  "A saved report, or its folder; or many benchmarks', to find the slow card")
       ->required()
       ->type_name("");
   command
@@ -90,8 +136,12 @@ Run declare_report(CLI::App& command) {
   command.footer(
       "Examples:\n"
       "  gpuscope report gpuscope-results\n"
+      "  gpuscope report results/node* --out fleet --check\n"
       "  gpuscope report old/report_20250301_120000.json --out pages --no-open");
-  return [arguments] { return run(*arguments); };
+  return [arguments] {
+    arguments->file = arguments->paths.front();
+    return run(*arguments);
+  };
 }
 
 }  // namespace gpuscope::cli

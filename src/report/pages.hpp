@@ -6,6 +6,7 @@
 #include "bench/result.hpp"
 #include "compare/runs.hpp"
 #include "diagnose/diagnosis.hpp"
+#include "fleet/fleet.hpp"
 
 namespace gpuscope::report {
 
@@ -18,6 +19,8 @@ struct Pages {
 Pages to_pages(const bench::BenchResult& result, const std::vector<bench::BenchResult>& history);
 
 Pages to_pages(const diagnose::Diagnosis& diagnosis);
+
+Pages to_pages(const fleet::Fleet& fleet);
 
 struct Picture {
   std::string name;

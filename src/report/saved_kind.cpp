@@ -40,6 +40,9 @@ SavedKind kind_of(const std::filesystem::path& path) {
       contains_any(text, {R"("traceEvents")"})) {
     return SavedKind::trace;
   }
+  if (is_fleet(text)) {
+    return SavedKind::fleet;
+  }
   if (is_run_comparison(text)) {
     return SavedKind::run_comparison;
   }

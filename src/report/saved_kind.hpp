@@ -9,6 +9,7 @@ enum class SavedKind : std::uint8_t {
   bench,
   diagnosis,
   run_comparison,
+  fleet,
   trace,  // Gzip, SQLite, a Chrome trace, or too large for a report. Other captures are `other`.
   pipe,   // Not looked into, since it can be read only once.
   other,

@@ -100,7 +100,7 @@ History load_history(const SavedRun& run) {
       }
     } catch (const UsageError& error) {
       if (const std::string text = os::read_file(file).value_or("");
-          !is_diagnosis(text) && !is_run_comparison(text)) {
+          !is_diagnosis(text) && !is_run_comparison(text) && !is_fleet(text)) {
         history.warnings.push_back(fmt::format("{}; the history goes without it", error.what()));
       }
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 
 #include "os/clock.hpp"
@@ -71,11 +72,18 @@ bool is_run_comparison(std::string_view text) {
   return text.find(R"("gpuscope-run-comparison/)") != std::string_view::npos;
 }
 
+bool is_fleet(std::string_view text) {
+  return text.find(R"("gpuscope-fleet/)") != std::string_view::npos;
+}
+
 void replace_report(const fs::path& folder, const std::string& json) {
   const fs::path latest = folder / "report.json";
   try {
     const std::string old = os::read_file(latest).value_or("");
-    if (!(is_run_comparison(json) ? is_run_comparison(old) : is_diagnosis(old))) {
+    // A comparison holds its two diagnoses, so it is asked about first.
+    const std::array tests{is_run_comparison, is_fleet, is_diagnosis};
+    const auto* const is_alike = std::ranges::find_if(tests, [&](auto test) { return test(json); });
+    if (is_alike == tests.end() || !(*is_alike)(old)) {
       rescue(latest);
     }
   } catch (const std::system_error& error) {

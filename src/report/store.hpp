@@ -24,7 +24,10 @@ bool is_diagnosis(std::string_view text);
 // The same for a comparison of two runs of a program.
 bool is_run_comparison(std::string_view text);
 
-// Writes a diagnosis or a comparison as the folder's report.json. Anything of another kind that has
+// And for a view of many benchmarks.
+bool is_fleet(std::string_view text);
+
+// Writes one of those three as the folder's report.json. Anything of another kind that has
 // that name is archived first.
 void replace_report(const std::filesystem::path& folder, const std::string& json);
 

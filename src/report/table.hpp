@@ -7,6 +7,7 @@
 #include "compare/comparison.hpp"
 #include "compare/runs.hpp"
 #include "diagnose/diagnosis.hpp"
+#include "fleet/fleet.hpp"
 #include "os/terminal.hpp"
 
 namespace gpuscope::report {
@@ -19,6 +20,8 @@ std::string to_table(const compare::Comparison& comparison, const os::Terminal& 
 std::string to_table(const compare::RunComparison& comparison, const os::Terminal& terminal);
 
 std::string to_table(const diagnose::Diagnosis& diagnosis, const os::Terminal& terminal);
+
+std::string to_table(const fleet::Fleet& fleet, const os::Terminal& terminal);
 
 std::string to_table(const bench::Inventory& inventory, const os::Terminal& terminal);
 

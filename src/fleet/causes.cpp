@@ -1,0 +1,90 @@
+#include "fleet/causes.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "fleet/commonest.hpp"
+
+namespace gpuscope::fleet {
+namespace {
+
+using bench::Problem;
+
+std::optional<Problem> own_problem(const Entrant& entrant,
+                                   std::initializer_list<std::string_view> causes) {
+  const auto found = std::ranges::find_first_of(entrant.problems, causes, {}, &Problem::cause);
+  return found == entrant.problems.end() ? std::nullopt : std::optional(*found);
+}
+
+bool is_below(const auto& own, const auto& usual) { return own && usual && *own < *usual; }
+
+Problem link_cause(const Entrant& entrant, const Usual& usual) {
+  if (const auto own = own_problem(entrant, {"narrow-link"})) {
+    return *own;
+  }
+  const bool is_narrow = is_below(entrant.link_width, usual.link_width);
+  if (is_narrow || is_below(entrant.link_gen, usual.link_gen)) {
+    return {"narrow-link",
+            is_narrow ? fmt::format("its PCIe link has {} lanes, where most have {}",
+                                    entrant.link_width.value_or(0), usual.link_width.value_or(0))
+                      : fmt::format("its PCIe link is of generation {}, where most are of {}",
+                                    entrant.link_gen.value_or(0), usual.link_gen.value_or(0)),
+            "check its slot, its riser and the BIOS's setting for them"};
+  }
+  return {"host-link", "only its copies to and from the host are slow",
+          "run it on the cores next to the card (nvidia-smi topo -m), and look for other traffic "
+          "through its PCIe switch"};
+}
+
+}  // namespace
+
+Usual usual_of(const std::vector<const Entrant*>& group) {
+  return {commonest(group, &Entrant::power_limit_w), commonest(group, &Entrant::link_gen),
+          commonest(group, &Entrant::link_width), commonest(group, &Entrant::driver)};
+}
+
+Problem likely_cause(const Entrant& entrant, const std::vector<SlowFigure>& slow,
+                     const Usual& usual, bool is_whole_host) {
+  const auto are_all_of = [&](std::initializer_list<std::string_view> sections) {
+    return std::ranges::all_of(slow, [&](const SlowFigure& one) {
+      return std::ranges::count(sections, one.figure.substr(0, one.figure.find('.'))) > 0;
+    });
+  };
+  if (entrant.device == "cpu") {
+    return {"busy-host", "it is a CPU, whose speed is shared with whatever else runs there",
+            "look for another process on its cores with top, and at their clock"};
+  }
+  if (are_all_of({"pcie"})) {
+    return link_cause(entrant, usual);
+  }
+  if (const auto own =
+          own_problem(entrant, {"heat", "power-brake", "power-limit", "another-process"})) {
+    return *own;
+  }
+  if (is_below(entrant.power_limit_w, usual.power_limit_w)) {
+    return {"power-limit",
+            fmt::format("its power limit is {:.0f} W, where most have {:.0f} W",
+                        entrant.power_limit_w.value_or(0), usual.power_limit_w.value_or(0)),
+            fmt::format("raise it with nvidia-smi -pl {:.0f}", usual.power_limit_w.value_or(0))};
+  }
+  if (entrant.driver && usual.driver && entrant.driver != usual.driver) {
+    return {"driver",
+            fmt::format("its driver is {}, where most have {}", *entrant.driver, *usual.driver),
+            "give it the others' driver, and run again"};
+  }
+  if (is_whole_host) {
+    return {"host", "every card of its host is slow",
+            "check that machine's cooling, power supply and settings"};
+  }
+  if (are_all_of({"bandwidth", "activations"})) {
+    return {
+        "memory", "only the figures that its memory decides are slow",
+        "compare its memory's clock, temperature and ECC mode with the others' (nvidia-smi -q)"};
+  }
+  return {"slow", "its sensors and settings show no cause",
+          "look for locked clocks (nvidia-smi -q -d CLOCK), and run again; if it stays slow, take "
+          "it out of service"};
+}
+
+}  // namespace gpuscope::fleet

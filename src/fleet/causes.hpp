@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fleet/entrant.hpp"
+#include "fleet/fleet.hpp"
+
+namespace gpuscope::fleet {
+
+// How most cards of a group are set up.
+struct Usual {
+  std::optional<double> power_limit_w;
+  std::optional<int> link_gen;
+  std::optional<int> link_width;
+  std::optional<std::string> driver;
+};
+
+Usual usual_of(const std::vector<const Entrant*>& group);
+
+// `is_whole_host`: its host has several cards, and all are outliers.
+bench::Problem likely_cause(const Entrant& entrant, const std::vector<SlowFigure>& slow,
+                            const Usual& usual, bool is_whole_host);
+
+}  // namespace gpuscope::fleet

@@ -1,0 +1,66 @@
+#include "fleet/entrant.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace gpuscope::fleet {
+namespace {
+
+// The others are counts and errors, or depend more on the host's mood than on the card.
+bool decides(const bench::Case& one) {
+  constexpr auto kSections =
+      std::to_array<std::string_view>({"bandwidth", "pcie", "gemm", "rect", "activations", "conv",
+                                       "train", "transformer", "sdp", "llm", "burn"});
+  return std::ranges::find(kSections, one.section) != kSections.end() &&
+         !one.name.ends_with("pageable");
+}
+
+template <class T>
+std::optional<T> if_known(const Maybe<T>& value) {
+  return value ? std::optional(*value) : std::nullopt;
+}
+
+}  // namespace
+
+Entrant entrant_of(const bench::BenchResult& result, std::string source) {
+  const bench::System& system = result.system;
+  Entrant entrant{.source = std::move(source),
+                  .start_time = result.meta.start_time,
+                  .status = result.meta.status,
+                  .host = system.hostname,
+                  .device = system.device,
+                  .uuid = if_known(system.gpu_uuid),
+                  // Its method is not ours, so its figures are not either.
+                  .model = system.device_name + (result.meta.legacy ? ", by GPU-ML-Bench" : ""),
+                  .processors = system.processors,
+                  .power_limit_w = if_known(system.power_limit_w),
+                  .driver = if_known(system.driver_version),
+                  .problems = result.health.problems};
+  if (system.pcie_link) {
+    entrant.link_gen = if_known(system.pcie_link->cur_gen);
+    entrant.link_width = if_known(system.pcie_link->cur_width);
+  }
+  for (const bench::Case& one : result.cases) {
+    const double value = one.value.value_or(0);
+    if (!one.ok() || value <= 0) {
+      continue;
+    }
+    const bool is_rate = one.higher_is_better.value_or(true);
+    Figure figure{.id = one.id(),
+                  .workload = one.workload,
+                  .unit = one.unit.value_or(""),
+                  .higher_is_better = is_rate,
+                  .value = value,
+                  .at_best = (is_rate ? one.ci_high : one.ci_low).value_or(value),
+                  .decides = decides(one)};
+    entrant.figures.push_back(figure);
+    if (one.sustained && one.sustained->value > 0) {
+      figure.id += ".sustained";
+      figure.value = figure.at_best = one.sustained->value;
+      entrant.figures.push_back(std::move(figure));
+    }
+  }
+  return entrant;
+}
+
+}  // namespace gpuscope::fleet

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <ctime>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/result.hpp"
+
+namespace gpuscope::fleet {
+
+struct Figure {
+  std::string id;
+  std::string workload;
+  std::string unit;
+  bool higher_is_better = true;
+  double value = 0;
+  double at_best = 0;  // The better end of its confidence interval.
+  bool decides = false;
+};
+
+// What a fleet needs of one report: little enough to hold thousands.
+struct Entrant {
+  std::string source;
+  std::time_t start_time = 0;
+  bench::Progress status = bench::Progress::complete;
+  std::string host;
+  std::string device;
+  std::optional<std::string> uuid;
+  std::string model;
+  int processors = 0;
+  std::optional<double> power_limit_w;
+  std::optional<int> link_gen;
+  std::optional<int> link_width;
+  std::optional<std::string> driver;
+  std::vector<bench::Problem> problems;
+  std::vector<Figure> figures;
+};
+
+Entrant entrant_of(const bench::BenchResult& result, std::string source);
+
+}  // namespace gpuscope::fleet

@@ -1,0 +1,133 @@
+#include "fleet/gather.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <set>
+
+#include "fleet/skim.hpp"
+#include "os/host.hpp"
+#include "report/saved_kind.hpp"
+#include "report/saved_run.hpp"
+
+namespace gpuscope::fleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Candidate {
+  fs::path file;
+  bool was_named = false;  // Among those that were only found, other kinds of report are no loss.
+  std::optional<Entrant> entrant;
+  std::optional<std::string> refusal;
+};
+
+std::vector<Candidate> candidates_in(const std::vector<std::string>& paths) {
+  std::vector<Candidate> candidates;
+  std::set<fs::path> seen;
+  const auto add = [&](const fs::path& file, bool was_named) {
+    std::error_code failed;
+    if (const fs::path real = fs::weakly_canonical(file, failed);
+        failed || seen.insert(real).second) {
+      candidates.push_back({file, was_named});
+    }
+  };
+  for (const fs::path path : paths) {
+    std::error_code ignored;
+    if (!fs::exists(path, ignored)) {
+      throw UsageError(fmt::format(
+          "{:?} does not exist; name the folders that `gpuscope bench` wrote", path.string()));
+    }
+    if (!fs::is_directory(path, ignored)) {
+      add(path, true);
+      continue;
+    }
+    const std::vector<fs::path> below = reports_below(path);
+    if (below.empty() || fs::exists(path / "report.json", ignored)) {
+      add(path / "report.json", below.empty());
+    }
+    for (const fs::path& file : below) {
+      add(file, false);
+    }
+  }
+  return candidates;
+}
+
+void read_candidate(Candidate& candidate) {
+  try {
+    const std::optional<bench::BenchResult> skimmed = skim(candidate.file);
+    candidate.entrant =
+        entrant_of(skimmed ? *skimmed : report::load_run(candidate.file).result, candidate.file);
+  } catch (const UsageError& error) {
+    using report::SavedKind;
+    const SavedKind kind = report::kind_of(candidate.file);
+    if (kind != SavedKind::fleet &&
+        (candidate.was_named || kind == SavedKind::bench || kind == SavedKind::other)) {
+      candidate.refusal = error.what();
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<fs::path> reports_below(const fs::path& top) {
+  constexpr int kDeepest = 4;
+  std::vector<fs::path> files;
+  std::error_code failed;
+  constexpr auto kOptions = fs::directory_options::skip_permission_denied |
+                            fs::directory_options::follow_directory_symlink;
+  for (fs::recursive_directory_iterator at(top, kOptions, failed), end; !failed && at != end;
+       at.increment(failed)) {
+    const std::string name = at->path().filename();
+    if (name == "report.json" && at.depth() > 0) {
+      files.push_back(at->path());
+    }
+    if (at.depth() >= kDeepest || name == "earlier" || name.starts_with('.')) {
+      at.disable_recursion_pending();
+    }
+  }
+  if (failed && fs::is_directory(top)) {
+    throw UsageError(
+        fmt::format("{:?} could not be searched to its end ({}); name its reports' folders",
+                    top.string(), failed.message()));
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+Gathered gather(const std::vector<std::string>& paths) {
+  constexpr std::size_t kMostThreads = 16;
+  std::vector<Candidate> candidates = candidates_in(paths);
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::future<void>> readers(
+      std::clamp<std::size_t>(os::allowed_cpus().size(), 1, kMostThreads));
+  for (std::future<void>& reader : readers) {
+    reader = std::async([&] {
+      for (std::size_t at = next++; at < candidates.size(); at = next++) {
+        read_candidate(candidates[at]);
+      }
+    });
+  }
+  std::ranges::for_each(readers, &std::future<void>::get);
+
+  Gathered gathered;
+  for (Candidate& candidate : candidates) {
+    if (candidate.entrant) {
+      gathered.entrants.push_back(std::move(*candidate.entrant));
+    } else if (candidate.refusal) {
+      gathered.missing.push_back(*candidate.refusal);
+    }
+  }
+  if (gathered.entrants.empty()) {
+    throw UsageError(gathered.missing.empty()
+                         ? fmt::format("{:?} holds no benchmark's report; name one report, or the "
+                                       "folders that `gpuscope bench` wrote",
+                                       paths.front())
+                         : gathered.missing.front());
+  }
+  return gathered;
+}
+
+}  // namespace gpuscope::fleet

@@ -1,0 +1,104 @@
+#include "fleet/skim.hpp"
+
+#include <simdjson.h>
+
+#include "bench/result_json.hpp"
+#include "os/clock.hpp"
+#include "report/saved_run.hpp"
+#include "support/text.hpp"
+
+namespace gpuscope::fleet {
+namespace {
+
+using Element = simdjson::dom::element;
+
+std::string text_at(Element object, std::string_view key) {
+  return printable(object[key].get_string().value());
+}
+
+bool holds(Element object, std::string_view key) {
+  const auto found = object[key];
+  return found.error() == simdjson::SUCCESS && !found.is_null();
+}
+
+Maybe<std::string> maybe_text_at(Element object, std::string_view key) {
+  return holds(object, key) ? Maybe(text_at(object, key)) : Maybe<std::string>();
+}
+
+std::optional<double> number_at(Element object, std::string_view key) {
+  return holds(object, key) ? std::optional(object[key].get_double().value()) : std::nullopt;
+}
+
+Maybe<int> count_at(Element object, std::string_view key) {
+  return holds(object, key) ? Maybe(static_cast<int>(object[key].get_int64().value()))
+                            : Maybe<int>();
+}
+
+bench::System skim_system(Element json) {
+  bench::System system{.device = text_at(json, "device"),
+                       .device_name = text_at(json, "device_name"),
+                       .processors = static_cast<int>(json["processors"].get_int64().value()),
+                       .hostname = text_at(json, "hostname"),
+                       .gpu_uuid = maybe_text_at(json, "gpu_uuid"),
+                       .driver_version = maybe_text_at(json, "driver_version")};
+  if (const std::optional<double> watts = number_at(json, "power_limit_w")) {
+    system.power_limit_w = *watts;
+  }
+  if (holds(json, "pcie_link")) {
+    const Element link = json["pcie_link"];
+    system.pcie_link = telemetry::PcieLink{.cur_gen = count_at(link, "cur_gen"),
+                                           .cur_width = count_at(link, "cur_width")};
+  }
+  return system;
+}
+
+bench::Case skim_case(Element json) {
+  bench::Case one{.section = text_at(json, "section"),
+                  .name = text_at(json, "name"),
+                  .workload = text_at(json, "workload"),
+                  .value = json["value"].get_double().value(),
+                  .unit = text_at(json, "unit"),
+                  .higher_is_better = json["higher_is_better"].get_bool().value(),
+                  .ci_low = number_at(json, "ci_low"),
+                  .ci_high = number_at(json, "ci_high")};
+  if (holds(json, "sustained")) {
+    one.sustained = bench::SustainedFigure{.value = json["sustained"]["value"].get_double()};
+  }
+  return one;
+}
+
+}  // namespace
+
+std::optional<bench::BenchResult> skim(const std::filesystem::path& file) try {
+  thread_local simdjson::dom::parser parser;
+  // A pipe has no size, and can be read only once.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) {
+    return std::nullopt;
+  }
+  const Element json = parser.load(file.string());
+  const auto start_time = os::parse_timestamp(text_at(json["meta"], "timestamp"));
+  if (text_at(json, "schema") != report::kBenchSchema || !start_time) {
+    return std::nullopt;
+  }
+  bench::BenchResult result{
+      .meta = {.start_time = *start_time,
+               .status = Json(text_at(json["meta"], "status")).get<bench::Progress>()},
+      .system = skim_system(json["system"])};
+  const simdjson::dom::array cases = json["cases"];
+  for (const Element one : cases) {
+    if (one["status"].get_string().value() == "ok" &&
+        result.cases.emplace_back(skim_case(one)).value < 0) {
+      return std::nullopt;
+    }
+  }
+  const simdjson::dom::array problems = json["health"]["problems"];
+  for (const Element problem : problems) {
+    result.health.problems.push_back(
+        {text_at(problem, "cause"), text_at(problem, "evidence"), text_at(problem, "remedy")});
+  }
+  return result;
+} catch (const simdjson::simdjson_error&) {
+  return std::nullopt;
+}
+
+}  // namespace gpuscope::fleet

@@ -1,0 +1,221 @@
+#include "fleet/survey.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <unordered_map>
+
+#include "fleet/causes.hpp"
+#include "fleet/commonest.hpp"
+#include "measure/statistics.hpp"
+#include "support/text.hpp"
+
+namespace gpuscope::fleet {
+namespace {
+
+// Chance alone puts one normal value in a billion this far out, so a million figures accuse no one.
+constexpr double kDeviations = 6;
+// Healthy cards differ by this much, however alike a few of them happen to be.
+constexpr double kLeastShortfall = 0.05;
+
+struct Entry {
+  std::size_t member;
+  const Figure* figure;
+};
+
+// A card that was measured twice counts once, by its later run.
+std::size_t drop_earlier_runs(std::vector<Entrant>& entrants) {
+  std::map<std::pair<std::string, std::string>, const Entrant*> latest;
+  for (const Entrant& one : entrants) {
+    if (one.uuid) {
+      const Entrant*& known = latest[{*one.uuid, one.model}];
+      known = known == nullptr || one.start_time >= known->start_time ? &one : known;
+    }
+  }
+  std::set<std::string> earlier;
+  for (const Entrant& one : entrants) {
+    if (one.uuid && latest.at({*one.uuid, one.model}) != &one) {
+      earlier.insert(one.source);
+    }
+  }
+  return std::erase_if(entrants, [&](const Entrant& one) { return earlier.contains(one.source); });
+}
+
+// In logarithms, where a time and its rate give the same answer.
+Distribution distribution_of(const std::vector<Entry>& entries) {
+  constexpr double kDeviationsPerMedianDistance = 1.4826;
+  const Figure& first = *entries.front().figure;
+  std::vector<double> values;
+  values.reserve(entries.size());
+  for (const Entry& entry : entries) {
+    values.push_back(entry.figure->value);
+  }
+  Distribution one{.figure = first.id,
+                   .workload = first.workload,
+                   .unit = first.unit,
+                   .higher_is_better = first.higher_is_better,
+                   .count = values.size(),
+                   .min = std::ranges::min(values),
+                   .median = measure::median(values),
+                   .max = std::ranges::max(values)};
+  for (double& value : values) {
+    value = std::abs(std::log(value / one.median));
+  }
+  one.spread = kDeviationsPerMedianDistance * measure::median(values);
+  if (first.decides && one.count >= kFewestJudged) {
+    const double speed = std::min(1 - kLeastShortfall, std::exp(-kDeviations * one.spread));
+    one.limit = one.higher_is_better ? one.median * speed : one.median / speed;
+  }
+  return one;
+}
+
+class Survey {
+ public:
+  explicit Survey(Gathered gathered)
+      : entrants_(std::move(gathered.entrants)), fleet_{.missing = std::move(gathered.missing)} {}
+
+  Fleet run() {
+    if (const std::size_t dropped = drop_earlier_runs(entrants_); dropped > 0) {
+      fleet_.warnings.push_back(fmt::format("left out {} of cards that have a later one",
+                                            counted(static_cast<std::int64_t>(dropped), "report")));
+    }
+    slow_.resize(entrants_.size());
+    for (const Entrant& one : entrants_) {
+      fleet_.members.push_back(
+          {one.source, one.host, one.device, one.uuid, 0, one.status, one.problems});
+    }
+    std::vector<Usual> usual;
+    for (const std::vector<std::size_t>& members : groups()) {
+      usual.push_back(add_group(members));
+    }
+    name_outliers(usual);
+    return std::move(fleet_);
+  }
+
+ private:
+  // Largest first. A slice of a card, or a CPU with fewer cores to use, is another model.
+  std::vector<std::vector<std::size_t>> groups() const {
+    std::map<std::pair<std::string, int>, std::vector<std::size_t>> by_model;
+    for (std::size_t at = 0; at < entrants_.size(); ++at) {
+      by_model[{entrants_[at].model, entrants_[at].processors}].push_back(at);
+    }
+    std::vector<std::vector<std::size_t>> all;
+    all.reserve(by_model.size());
+    for (auto& [model, members] : by_model) {
+      all.push_back(std::move(members));
+    }
+    std::ranges::stable_sort(all, std::greater{}, &std::vector<std::size_t>::size);
+    return all;
+  }
+
+  std::string model_of(const Entrant& entrant) const {
+    const bool has_namesake = std::ranges::any_of(entrants_, [&](const Entrant& other) {
+      return other.model == entrant.model && other.processors != entrant.processors;
+    });
+    return has_namesake
+               ? fmt::format("{}, with {}", entrant.model,
+                             counted(entrant.processors,
+                                     entrant.device == "cpu" ? "thread" : "multiprocessor"))
+               : entrant.model;
+  }
+
+  Usual add_group(const std::vector<std::size_t>& members) {
+    Group group{.model = model_of(entrants_[members.front()]), .count = members.size()};
+    std::vector<const Entrant*> peers;
+    std::vector<std::vector<Entry>> figures;  // In the order in which they ran.
+    std::unordered_map<std::string_view, std::size_t> places;
+    for (const std::size_t member : members) {
+      fleet_.members[member].group = fleet_.groups.size();
+      for (const Figure& figure : peers.emplace_back(&entrants_[member])->figures) {
+        const std::size_t place = places.try_emplace(figure.id, figures.size()).first->second;
+        figures.resize(places.size());
+        figures[place].push_back({member, &figure});
+      }
+    }
+    std::set<std::size_t> unlike;
+    for (std::vector<Entry>& entries : figures) {
+      const auto kind_of = [](const Entry& entry) {
+        return std::tie(entry.figure->workload, entry.figure->unit, entry.figure->higher_is_better);
+      };
+      const auto usual = commonest(entries, kind_of);
+      std::erase_if(entries, [&](const Entry& entry) {
+        return kind_of(entry) != usual && (unlike.insert(entry.member), true);
+      });
+      rank(entries, group.figures.emplace_back(distribution_of(entries)));
+    }
+    warn_of_gaps(group, members, unlike);
+    fleet_.groups.push_back(std::move(group));
+    return usual_of(peers);
+  }
+
+  void rank(const std::vector<Entry>& entries, const Distribution& all) {
+    for (const auto& [at, figure] : entries) {
+      Member& member = fleet_.members[at];
+      member.figures[figure->id] = figure->value;
+      if (!all.limit) {
+        continue;
+      }
+      const double standing = all.standing_of(figure->value);
+      member.standing = std::min(standing, member.standing.value_or(standing));
+      // A figure so unsure that it may be the median is no evidence.
+      if (standing < all.standing_of(*all.limit) && all.standing_of(figure->at_best) < 0) {
+        slow_[at].push_back({figure->id, figure->value, all.median, figure->unit, standing});
+      }
+    }
+  }
+
+  void warn_of_gaps(const Group& group, const std::vector<std::size_t>& members,
+                    const std::set<std::size_t>& unlike) {
+    const auto unjudged = std::ranges::count_if(
+        members, [&](std::size_t member) { return !fleet_.members[member].standing; });
+    if (unjudged > 0) {
+      fleet_.warnings.push_back(fmt::format(
+          "{} of {} could not be judged: that takes {} of a model with the same measure of speed",
+          counted(unjudged, "report"), group.model, kFewestJudged));
+    }
+    if (!unlike.empty()) {
+      fleet_.warnings.push_back(fmt::format(
+          "some figures were left out of {} of {}, such as {:?}: they are of other sizes than the "
+          "rest's, as when memory runs short",
+          counted(std::ssize(unlike), "report"), group.model, entrants_[*unlike.begin()].source));
+    }
+  }
+
+  void name_outliers(const std::vector<Usual>& usual) {
+    std::map<std::string, std::pair<int, int>> slow_and_all;
+    for (std::size_t at = 0; at < entrants_.size(); ++at) {
+      slow_and_all[entrants_[at].host].first += slow_[at].empty() ? 0 : 1;
+      ++slow_and_all[entrants_[at].host].second;
+    }
+    for (std::size_t at = 0; at < entrants_.size(); ++at) {
+      if (slow_[at].empty()) {
+        continue;
+      }
+      const Entrant& one = entrants_[at];
+      const auto [slow, all] = slow_and_all.at(one.host);
+      std::ranges::stable_sort(slow_[at], {}, &SlowFigure::standing);
+      fleet_.outliers.push_back(
+          {at, one.host, one.device, one.uuid, slow_[at],
+           likely_cause(one, slow_[at], usual[fleet_.members[at].group], all > 1 && slow == all)});
+    }
+    std::ranges::stable_sort(fleet_.outliers, {},
+                             [](const Outlier& one) { return one.figures.front().standing; });
+  }
+
+  std::vector<Entrant> entrants_;
+  Fleet fleet_;
+  std::vector<std::vector<SlowFigure>> slow_;  // Of each member.
+};
+
+}  // namespace
+
+Fleet survey(Gathered gathered) { return Survey(std::move(gathered)).run(); }
+
+bool passes_check(const Fleet& fleet) {
+  return fleet.outliers.empty() && fleet.missing.empty() &&
+         std::ranges::none_of(fleet.members, &Member::has_trouble);
+}
+
+}  // namespace gpuscope::fleet

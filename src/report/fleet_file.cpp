@@ -1,0 +1,43 @@
+#include "report/fleet_file.hpp"
+
+#include <algorithm>
+
+#include "fleet/fleet_json.hpp"
+#include "report/stored.hpp"
+
+namespace gpuscope::report {
+namespace {
+
+constexpr StoredFormat kFleetFormat{"gpuscope-fleet/1", "a fleet's report",
+                                    "gather its reports again"};
+
+// The outputs look members and groups up by these numbers.
+bool holds_together(const fleet::Fleet& fleet) {
+  const auto has_group = [&](const fleet::Member& one) { return one.group < fleet.groups.size(); };
+  const auto is_whole = [&](const fleet::Outlier& one) {
+    return one.member < fleet.members.size() && !one.figures.empty();
+  };
+  return !fleet.members.empty() && std::ranges::all_of(fleet.members, has_group) &&
+         std::ranges::all_of(fleet.outliers, is_whole);
+}
+
+}  // namespace
+
+std::string to_json(const fleet::Fleet& fleet) {
+  Json report = stored_head(kFleetFormat);
+  report["fleet"] = fleet;
+  return dump(report, 1) + "\n";
+}
+
+fleet::Fleet load_fleet(const std::filesystem::path& path) {
+  fleet::Fleet fleet;
+  read_stored(path, kFleetFormat, [&](const Json& report) {
+    report.at("fleet").get_to(fleet);
+    if (!holds_together(fleet)) {
+      throw Error("its members, groups and outliers do not go together; gather its reports again");
+    }
+  });
+  return fleet;
+}
+
+}  // namespace gpuscope::report

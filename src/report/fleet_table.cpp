@@ -1,0 +1,30 @@
+#include "report/fleet_words.hpp"
+#include "report/table.hpp"
+#include "report/terminal_layout.hpp"
+#include "report/text.hpp"
+
+namespace gpuscope::report {
+
+std::string to_table(const fleet::Fleet& fleet, const os::Terminal& terminal) {
+  constexpr std::size_t kLabelColumns = 8;
+  constexpr std::size_t kMostSuspects = 10;
+  std::string text;
+  for (const fleet::Group& group : fleet.groups) {
+    text += paint(terminal, Ink::bold, title_of(group)) +
+            table_text(distribution_rows(group, true), terminal);
+    text += text.ends_with('\n') ? "\n" : "\n\n";
+  }
+  // Last, where it stays on the screen.
+  const Suspects suspects = suspects_of(fleet, kMostSuspects);
+  for (const Suspect& suspect : suspects.shown) {
+    text += paint(terminal, Ink::red, suspect.title) + "\n";
+    for (const Line& line : suspect.lines) {
+      text += labelled(line, kLabelColumns, terminal);
+    }
+    text += "\n";
+  }
+  text += suspects.rest.empty() ? "" : suspects.rest + "\n";
+  return text + paint(terminal, Ink::bold, title_of(fleet) + ".") + "\n";
+}
+
+}  // namespace gpuscope::report

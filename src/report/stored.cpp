@@ -1,0 +1,37 @@
+#include "report/stored.hpp"
+
+#include <fmt/format.h>
+
+#include "os/files.hpp"
+#include "report/parse.hpp"
+#include "support/version.hpp"
+
+namespace gpuscope::report {
+
+Json stored_head(const StoredFormat& format) {
+  return {{"schema", format.schema}, {"version", version()}};
+}
+
+void read_stored(const std::filesystem::path& path, const StoredFormat& format,
+                 const std::function<void(const Json&)>& take) {
+  std::error_code ignored;
+  const std::filesystem::path file =
+      std::filesystem::is_directory(path, ignored) ? path / "report.json" : path;
+  const auto refusal = [&](std::string_view cause) {
+    return UsageError(
+        fmt::format("{:?} cannot be read as {}: {}", file.string(), format.noun, cause));
+  };
+  try {
+    const Json report = parse_report(os::read_file(file).value_or(""));
+    if (const auto schema = report.at("schema").get<std::string>(); schema != format.schema) {
+      throw Error(fmt::format("its format, {:?}, needs a newer gpuscope", schema));
+    }
+    take(report);
+  } catch (const Json::exception&) {
+    throw refusal(fmt::format("it is cut short or damaged; {}", format.remedy));
+  } catch (const Error& error) {
+    throw refusal(error.what());
+  }
+}
+
+}  // namespace gpuscope::report
