@@ -45,8 +45,8 @@ std::vector<Candidate> candidates_in(const std::vector<std::string>& paths) {
       continue;
     }
     const std::vector<fs::path> below = reports_below(path);
-    if (below.empty() || fs::exists(path / "report.json", ignored)) {
-      add(path / "report.json", below.empty());
+    if (below.empty() || report::kind_of(path) == report::SavedKind::bench) {
+      add(path / "report.json", true);
     }
     for (const fs::path& file : below) {
       add(file, false);

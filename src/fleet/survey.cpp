@@ -19,6 +19,8 @@ namespace {
 constexpr double kDeviations = 6;
 // Healthy cards differ by this much, however alike a few of them happen to be.
 constexpr double kLeastShortfall = 0.05;
+// Beyond this, finding no outlier is little comfort.
+constexpr double kWideLimit = 0.2;
 
 struct Entry {
   std::size_t member;
@@ -174,6 +176,18 @@ class Survey {
       fleet_.warnings.push_back(fmt::format(
           "{} of {} could not be judged: that takes {} of a model with the same measure of speed",
           counted(unjudged, "report"), group.model, kFewestJudged));
+    }
+    std::vector<double> limits;
+    for (const Distribution& figure : group.figures) {
+      if (figure.limit) {
+        limits.push_back(-figure.standing_of(*figure.limit));
+      }
+    }
+    if (!limits.empty() && measure::median(limits) > kWideLimit) {
+      fleet_.warnings.push_back(fmt::format(
+          "the figures of {} vary so much that one must be about {} slower to be named; measure "
+          "again while the machines are idle",
+          group.model, format_percent(measure::median(limits))));
     }
     if (!unlike.empty()) {
       fleet_.warnings.push_back(fmt::format(

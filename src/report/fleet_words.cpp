@@ -44,7 +44,7 @@ Suspect suspect_of(const fleet::Fleet& fleet, std::size_t at, const std::string&
     }
   }
   suspect.lines.push_back(
-      {"Card", fleet.groups[member.group].model + (member.uuid ? ", " + *member.uuid : "")});
+      {"Device", fleet.groups[member.group].model + (member.uuid ? ", " + *member.uuid : "")});
   suspect.lines.push_back({"Report", member.source});
   return suspect;
 }

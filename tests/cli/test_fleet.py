@@ -79,6 +79,13 @@ def test_three_cards_that_are_just_alike(gpuscope, speed, outliers):
     assert accused(survey(gpuscope, status=len(outliers))) == outliers
 
 
+def test_a_fleet_too_uneven_to_judge_says_so(gpuscope):
+    for number, speed in enumerate((0.6, 0.9, 1, 1.1, 1.2)):
+        card(number, {"all": speed}, spread=0)
+    (warning,) = survey(gpuscope)["warnings"]
+    assert "vary so much that one must be about 61% slower" in warning
+
+
 def test_a_figure_that_is_unsure_accuses_no_one(gpuscope):
     cards(8)
     card(0, change=lambda report: report["cases"][0].update(value=2000, ci_high=3200))
