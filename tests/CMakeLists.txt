@@ -15,6 +15,7 @@ function(add_fake folder name version source)
 endfunction()
 
 add_fake(driver cuda 1 driver.cpp)
+add_fake(nccl nccl 2 nccl.cpp)
 add_fake(nvml nvidia-ml 1 nvml.cpp)
 target_include_directories(fake_nvml SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
 

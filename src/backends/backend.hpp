@@ -7,11 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "backends/communicator.hpp"
 #include "backends/device.hpp"
 #include "backends/operation.hpp"
 #include "backends/random.hpp"
 #include "backends/tensor.hpp"
 #include "measure/timer.hpp"
+#include "support/errors.hpp"
 #include "support/interface.hpp"
 
 namespace gpuscope {
@@ -67,6 +69,13 @@ class Backend : public Interface {
   virtual void side_by_side(const measure::Work& first, const measure::Work& second) = 0;
   // Records what `work` queues, and returns work that replays it in one launch. Throws Unsupported.
   virtual measure::Work capture(const measure::Work& work) = 0;
+
+  // The CUDA stream that work goes to, for a library that queues its own.
+  virtual void* stream() const { return nullptr; }
+  // A buffer on the card with this UUID. Throws Unsupported.
+  virtual std::unique_ptr<Peer> open_peer(const std::string& /*uuid*/, std::int64_t /*bytes*/) {
+    throw Unsupported("needs a GPU");
+  }
 
   // What has come up since the last call that may have changed the figures.
   virtual std::vector<std::string> take_warnings() = 0;

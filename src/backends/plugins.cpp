@@ -140,6 +140,16 @@ Maybe<Plugin*> load_cuda_plugin() {
   return plugin;
 }
 
+Maybe<os::Library> open_nccl() {
+  Maybe<os::Library> library = open_nvidia_library("libnccl.so.2");
+  if (!library) {
+    return Missing{
+        "NCCL (libnccl.so.2) was not found; install it, or add the folder that holds it to "
+        "LD_LIBRARY_PATH (PyTorch's is site-packages/nvidia/nccl/lib)"};
+  }
+  return library;
+}
+
 Maybe<os::Library> open_cudnn() {
   // libcudnn.so.9 only forwards to the others, and aborts the process if this one is missing.
   Maybe<os::Library> library = open_nvidia_library("libcudnn_graph.so.9");

@@ -12,6 +12,8 @@ namespace gpuscope {
 Maybe<Plugin*> load_cpu_plugin();
 Maybe<Plugin*> load_cuda_plugin();
 
+Maybe<os::Library> open_nccl();
+
 Maybe<os::Library> open_cudnn();
 // As "9.14.0".
 Maybe<std::string> cudnn_version();

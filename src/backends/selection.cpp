@@ -66,10 +66,11 @@ DeviceRequest parse_device(const std::string& text) {
     }
   }
   if (text == "all") {
-    throw UsageError("this version measures one device at a time; use --device cuda:N for each");
+    return {.kind = Kind::all};
   }
   throw UsageError(fmt::format(
-      "there is no device {:?}; choose auto, cpu or cuda:N (`gpuscope info` lists them)", text));
+      "there is no device {:?}; choose auto, cpu, all or cuda:N (`gpuscope info` lists them)",
+      text));
 }
 
 OpenDevice open_device(const DeviceRequest& request) {
@@ -79,6 +80,8 @@ OpenDevice open_device(const DeviceRequest& request) {
         return {.backend = open_cpu()};
       case DeviceRequest::Kind::cuda:
         return {.backend = open_cuda(request.index)};
+      case DeviceRequest::Kind::all:
+        return {.backend = open_any_cuda()};
       case DeviceRequest::Kind::automatic:
         break;
     }

@@ -10,12 +10,12 @@
 namespace gpuscope {
 
 struct DeviceRequest {
-  enum class Kind : std::uint8_t { automatic, cpu, cuda };
+  enum class Kind : std::uint8_t { automatic, cpu, cuda, all };
   Kind kind = Kind::automatic;
   int index = 0;
 };
 
-// Reads "auto", "cpu" or "cuda:N". Throws UsageError.
+// Reads "auto", "cpu", "cuda:N" or "all". Throws UsageError.
 DeviceRequest parse_device(const std::string& text);
 
 struct OpenDevice {

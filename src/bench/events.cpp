@@ -1,6 +1,6 @@
 #include "bench/events.hpp"
 
-#include "bench/result_json.hpp"
+#include "bench/meeting_json.hpp"
 
 namespace gpuscope::bench {
 
@@ -31,10 +31,15 @@ void fields(const auto& io, Is<SensorsRead> auto& event) {
 }
 void fields(const auto& io, Is<Throttled> auto& event) { io("reasons", event.reasons); }
 void fields(const auto& io, Is<Warning> auto& event) { io("text", event.text); }
+void fields(const auto& io, Is<Asked> auto& event) { io("question", event.question); }
 // NOLINTEND(misc-use-internal-linkage)
 
 std::string encode_event(const Event& event) { return dump(event); }
 
 Event decode_event(const std::string& line) { return Json::parse(line).get<Event>(); }
+
+std::string encode_answer(const Answer& answer) { return dump(answer); }
+
+Answer decode_answer(const std::string& line) { return Json::parse(line).get<Answer>(); }
 
 }  // namespace gpuscope::bench

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "bench/meeting.hpp"
 #include "bench/result.hpp"
 
 // What the measuring process tells the one that keeps the report.
@@ -52,13 +53,20 @@ struct Warning {
   std::string text;
 };
 
+// The worker waits for a line with the answer.
+struct Asked {
+  Question question;
+};
+
 using Event = std::variant<DeviceOpened, DeviceRefused, SectionStarted, CaseStarted, CaseFinished,
-                           KeysPublished, SectionFinished, SensorsRead, Throttled, Warning>;
+                           KeysPublished, SectionFinished, SensorsRead, Throttled, Warning, Asked>;
 
 using Emit = std::function<void(const Event&)>;
 
 // One line each.
 std::string encode_event(const Event& event);
 Event decode_event(const std::string& line);
+std::string encode_answer(const Answer& answer);
+Answer decode_answer(const std::string& line);
 
 }  // namespace gpuscope::bench

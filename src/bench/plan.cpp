@@ -33,19 +33,13 @@ Preset find_preset(const std::string& name) {
   return *found;
 }
 
-// A section that the contract names and this version lacks can be skipped, but not asked for.
-Names parse_sections(const Names& arguments, bool must_exist) {
+Names parse_sections(const Names& arguments) {
   const Names available = names_of(all_sections());
   Names names;
   for (const std::string& argument : arguments) {
     for (const std::string& name : split(argument, ", \t")) {
-      const bool in_contract = contains(section_names_in_contract(), name);
-      if (!contains(available, name) && !in_contract) {
+      if (!contains(available, name)) {
         throw UsageError(unknown_name("section", name, available));
-      }
-      if (!contains(available, name) && must_exist) {
-        throw UsageError(fmt::format("this version does not have the section {:?}; choose {}", name,
-                                     list_words(available, "or")));
       }
       names.push_back(name);
     }
@@ -53,18 +47,24 @@ Names parse_sections(const Names& arguments, bool must_exist) {
   return names;
 }
 
-std::vector<Section> choose_sections(const Options& options, const Preset& preset) {
-  const Names wanted = options.only ? parse_sections(*options.only, true) : preset.sections;
-  const Names skipped = parse_sections(options.skip, false);
+std::vector<Section> choose_sections(const Options& options, const Preset& preset, bool is_job) {
+  Names wanted = options.only ? parse_sections(*options.only) : preset.sections;
+  const Names skipped = parse_sections(options.skip);
+  if (wanted.empty()) {
+    throw UsageError(fmt::format("--only names no section; name some of {} with --only",
+                                 list_words(names_of(all_sections()), "and")));
+  }
+  const auto is_run = [&](const char* name) {
+    return contains(wanted, name) && !contains(skipped, name);
+  };
+  if (is_job && std::ranges::any_of(kSectionsRunTogether, is_run)) {
+    wanted.emplace_back("together");
+  }
+  if (is_job && !options.only) {
+    wanted.emplace_back("interconnect");
+  }
   std::vector<Section> sections = all_sections();
   std::erase_if(sections, [&](const Section& one) { return !contains(wanted, one.name); });
-  if (sections.empty()) {
-    throw UsageError(fmt::format(
-        "{}; name some of {} with --only",
-        options.only ? "--only names no section"
-                     : fmt::format("this version has no section of the preset {:?}", preset.name),
-        list_words(names_of(all_sections()), "and")));
-  }
   std::erase_if(sections, [&](const Section& one) { return contains(skipped, one.name); });
   if (sections.empty()) {
     throw UsageError("--skip leaves no section to run; skip fewer");
@@ -128,21 +128,21 @@ SearchLimits parse_search_limits(const Options& options) {
   return limits;
 }
 
-double parse_burn_s(const std::string& text) {
+double parse_time_s(std::string_view flag, const std::string& text) {
   constexpr double kLongestS = 7 * 24 * 3600;
   const std::map<std::string_view, double> units_s{{"s", 1},    {"sec", 1},  {"m", 60},
                                                    {"min", 60}, {"h", 3600}, {"d", 24 * 3600}};
   const double total_s = parse_duration(text, units_s).value_or(0);
   if (total_s < 1 || total_s > kLongestS) {
     throw UsageError(fmt::format(
-        "--burn cannot be {:?}; give a time from 1s to 7d, as in 90s, 10m or 1h30m", text));
+        "{} cannot be {:?}; give a time from 1s to 7d, as in 90s, 10m or 1h30m", flag, text));
   }
   return total_s;
 }
 
 // A burn runs alone, unless other sections are asked for.
 void add_burn(Plan& plan, const Options& options, const std::string& duration) {
-  plan.burn_s = parse_burn_s(duration);
+  plan.burn_s = parse_time_s("--burn", duration);
   if (!options.preset && !options.only && options.skip.empty()) {
     plan.sections.clear();
     plan.preset.name = burn_section().name;
@@ -152,7 +152,7 @@ void add_burn(Plan& plan, const Options& options, const std::string& duration) {
 
 }  // namespace
 
-Plan make_plan(const Options& options) {
+Plan make_plan(const Options& options, bool is_job) {
   constexpr double kPatienceS = 600;
   const Preset preset = find_preset(options.preset.value_or("standard"));
   const std::optional<int> all = parse_count("--iters", options.iters);
@@ -160,7 +160,7 @@ Plan make_plan(const Options& options) {
   const std::optional<int> heavy = parse_count("--iters-heavy", options.iters_heavy);
   const bool work_is_set = all || light || heavy || options.llm_seq || options.search_max_ms;
   Plan plan{.preset = preset,
-            .sections = choose_sections(options, preset),
+            .sections = choose_sections(options, preset, is_job),
             .device = parse_device(options.device),
             .iters_light = light ? light : all,
             .iters_heavy = heavy ? heavy : all,
@@ -174,6 +174,10 @@ Plan make_plan(const Options& options) {
             .patience_s = work_is_set ? std::nullopt : std::optional(kPatienceS)};
   if (options.burn) {
     add_burn(plan, options, *options.burn);
+  }
+  plan.section_names = names_of(plan.sections);
+  if (options.timeout) {
+    plan.patience_s = plan.silence_s = parse_time_s("--timeout", *options.timeout);
   }
   return plan;
 }

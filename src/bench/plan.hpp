@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/selection.hpp"
+#include "bench/meeting.hpp"
 #include "bench/presets.hpp"
 #include "bench/search.hpp"
 #include "bench/sections.hpp"
@@ -29,11 +30,13 @@ struct Options {
   std::optional<std::string> search_max_ms;
   std::optional<std::string> search_max_trials;
   std::optional<std::string> burn;
+  std::optional<std::string> timeout;
 };
 
 struct Plan {
   Preset preset;
   std::vector<Section> sections;
+  std::vector<std::string> section_names;  // Unlike those, these stay when a section is done.
   DeviceRequest device;
   std::optional<int> iters_light;
   std::optional<int> iters_heavy;
@@ -47,9 +50,11 @@ struct Plan {
   std::optional<double> burn_s;
   // A case that takes longer has hung. There is no limit where the user has set the amount of work.
   std::optional<double> patience_s;
+  double silence_s = 60;  // A rank that says nothing for longer is lost.
+  std::optional<Seat> seat;
 };
 
-// Throws UsageError.
-Plan make_plan(const Options& options);
+// A job, of several devices side by side, adds its joint sections to any preset. Throws UsageError.
+Plan make_plan(const Options& options, bool is_job = false);
 
 }  // namespace gpuscope::bench

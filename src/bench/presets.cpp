@@ -31,7 +31,8 @@ std::vector<Preset> make_presets() {
                      .energy_down_to = Rank::headline};
   Preset standard = thorough("standard", words(kStandardSections), kStandard);
   standard.energy_down_to = Rank::main;
-  Preset full = thorough("full", section_names_in_contract(), kFull);
+  Preset full = thorough(
+      "full", words(std::string(kStandardSections) + " llm cpu crossover interconnect"), kFull);
   full.gemm_window_s = 3;
   return {quick,
           standard,
@@ -42,12 +43,6 @@ std::vector<Preset> make_presets() {
 }
 
 }  // namespace
-
-const std::vector<std::string>& section_names_in_contract() {
-  static const auto kNames =
-      words(std::string(kStandardSections) + " llm cpu crossover interconnect");
-  return kNames;
-}
 
 const std::vector<Preset>& presets() {
   static const std::vector<Preset> kPresets = make_presets();

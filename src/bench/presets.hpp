@@ -31,7 +31,4 @@ struct Preset {
 
 const std::vector<Preset>& presets();
 
-// Every section that the benchmark's contract names, whether or not this version has it.
-const std::vector<std::string>& section_names_in_contract();
-
 }  // namespace gpuscope::bench

@@ -13,23 +13,6 @@ namespace {
 // A CPU's calls are far slower and less even than a GPU's, and need longer for the same certainty.
 double time_scale(const Session& session) { return session.on_gpu() ? 1 : 3; }
 
-void choose_kernel(const Session& session, Workload& workload) {
-  if (session.plan().deterministic) {
-    return;
-  }
-  std::vector<measure::Work> candidates;
-  candidates.reserve(workload.kernel_count());
-  for (std::size_t index = 0; index < workload.kernel_count(); ++index) {
-    candidates.emplace_back([&workload, index] {
-      workload.choose(index);
-      workload.launch();
-    });
-  }
-  workload.choose(
-      measure::choose_fastest(session.backend().timer(), candidates, workload.kernel().gate,
-                              session.plan().preset.effort.tuning_s * time_scale(session)));
-}
-
 measure::Timing take_samples(const Session& session, measure::Subject subject, int buffer_sets,
                              const Procedure& procedure) {
   measure::Timer& timer = session.backend().timer();
@@ -86,6 +69,23 @@ Metric with_load(Metric metric, const Load& load) {
 
 Metric microseconds(int items_per_call) {
   return {.unit = "us", .from_ms = [=](double ms) { return ms * 1e3 / items_per_call; }};
+}
+
+void choose_kernel(const Session& session, Workload& workload) {
+  if (session.plan().deterministic) {
+    return;
+  }
+  std::vector<measure::Work> candidates;
+  candidates.reserve(workload.kernel_count());
+  for (std::size_t index = 0; index < workload.kernel_count(); ++index) {
+    candidates.emplace_back([&workload, index] {
+      workload.choose(index);
+      workload.launch();
+    });
+  }
+  workload.choose(
+      measure::choose_fastest(session.backend().timer(), candidates, workload.kernel().gate,
+                              session.plan().preset.effort.tuning_s * time_scale(session)));
 }
 
 measure::StoppingRule stopping_rule(const Session& session, Weight weight) {

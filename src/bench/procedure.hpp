@@ -76,6 +76,7 @@ std::vector<double> measure_workload(Session& session, Case& result, Workload& w
                                      const Procedure& procedure);
 
 // The steps, for a section whose case is more than one workload.
+void choose_kernel(const Session& session, Workload& workload);
 measure::StoppingRule stopping_rule(const Session& session, Weight weight);
 void set_figure(Case& result, const Metric& metric, const measure::Timing& timing);
 // Nothing when the preset or the device leaves this window out.

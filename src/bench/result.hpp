@@ -145,6 +145,14 @@ struct SectionResult {
   std::optional<double> start_s;  // From the start of the run.
 };
 
+// Of one run among those that measured side by side.
+struct Place {
+  std::string job;  // The same for all of them.
+  int rank = 0;
+  int ranks = 1;
+  int turn = 0;  // Among its host's.
+};
+
 struct Meta {
   std::time_t start_time = 0;
   std::string version;
@@ -158,6 +166,7 @@ struct Meta {
   std::optional<std::string> fallback_reason;
   std::optional<bool> compile;
   std::optional<std::string> sdp;
+  std::optional<Place> place;
   bool legacy = false;  // GPU-ML-Bench wrote the report, by a method that is not known.
 };
 

@@ -100,6 +100,13 @@ void fields(const auto& io, Is<Problem> auto& problem) {
   io("remedy", problem.remedy);
 }
 
+void fields(const auto& io, Is<Place> auto& place) {
+  io("job", place.job);
+  io("rank", place.rank);
+  io("ranks", place.ranks);
+  io("turn", place.turn);
+}
+
 void fields(const auto& io, Is<Health> auto& health) {
   io("verdict", health.verdict);
   io("summary", health.summary);

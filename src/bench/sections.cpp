@@ -22,10 +22,12 @@ const std::vector<Section>& all_sections() {
       {"launch", "Launch latency", run_launch},
       {"cpu", "CPU threads and precision", run_cpu},
       {"crossover", "CPU against GPU", run_crossover},
+      {"together", "Alone and all at once", run_together, true},
+      {"interconnect", "Between devices", run_interconnect, true},
   };
   return kSections;
 }
 
-Section burn_section() { return {"burn", "Burn", run_burn}; }
+Section burn_section() { return {"burn", "Burn", run_burn, true}; }
 
 }  // namespace gpuscope::bench

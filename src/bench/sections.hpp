@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@ struct Section {
   std::string name;  // As --only and --skip take it.
   std::string title;
   void (*run)(Session&) = nullptr;
+  bool is_joint = false;  // The ranks of a job run it at once, and it holds its own meetings.
 };
 
 // In the order in which they run.
@@ -33,6 +35,11 @@ void run_llm(Session& session);
 void run_launch(Session& session);
 void run_cpu(Session& session);
 void run_crossover(Session& session);
+void run_together(Session& session);
+void run_interconnect(Session& session);
+
+// `together` repeats the main case of those that are in the plan, or of all if none is.
+inline constexpr std::array kSectionsRunTogether{"bandwidth", "pcie", "gemm"};
 
 // No preset and no --only names it: it comes last, under --burn.
 Section burn_section();

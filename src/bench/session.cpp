@@ -6,19 +6,31 @@
 namespace gpuscope::bench {
 
 Session::Session(const Plan& plan, Backend& backend, const System& system,
-                 const MaybeSensors& sensors, Emit emit, std::string section)
+                 const MaybeSensors& sensors, Emit emit, Ask ask, std::string section)
     : plan_(&plan),
       backend_(&backend),
       system_(&system),
       sensors_(plan.sample_power ? sensors.map([](const auto& owner) { return owner.get(); })
                                  : Missing{"--no-power was given"}),
       emit_(std::move(emit)),
+      ask_(std::move(ask)),
       section_(std::move(section)) {}
 
 void Session::require_gpu() const {
   if (!on_gpu()) {
     throw Unsupported("needs a GPU");
   }
+}
+
+const Seat& Session::seat() const {
+  if (!plan_->seat) {
+    throw Unsupported("needs several devices: --device all, mpirun or srun");
+  }
+  return *plan_->seat;
+}
+
+Met Session::meet(int step, const std::string& text, double number) const {
+  return std::get<Met>(ask_(Meeting{.step = step, .text = text, .number = number}));
 }
 
 void Session::note_throttling() const {

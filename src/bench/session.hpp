@@ -22,7 +22,7 @@ struct CaseName {
 class Session {
  public:
   Session(const Plan& plan, Backend& backend, const System& system, const MaybeSensors& sensors,
-          Emit emit, std::string section);
+          Emit emit, Ask ask, std::string section);
 
   const Plan& plan() const { return *plan_; }
   Backend& backend() const { return *backend_; }
@@ -37,6 +37,12 @@ class Session {
   // Asks the card what holds its clocks back. Call it while the load has only just ended.
   void note_throttling() const;
   void warn(const std::string& text) const { emit_(Warning{text}); }
+
+  // Throws Unsupported in a run of one device.
+  const Seat& seat() const;
+  // Within a section, `step` must rise from one meeting to the next.
+  Met meet(int step, const std::string& text = "", double number = 0) const;
+  Tried try_through_mpi(const Trial& trial) const { return std::get<Tried>(ask_(trial)); }
 
   // Runs one case; whatever `body` throws becomes the case's status.
   Case attempt(const CaseName& name, const std::function<void(Case&)>& body);
@@ -62,6 +68,7 @@ class Session {
   const System* system_;
   Maybe<telemetry::Sensors*> sensors_;
   Emit emit_;
+  Ask ask_;
   std::string section_;
   bool saw_failure_ = false;
 };

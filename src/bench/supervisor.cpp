@@ -16,6 +16,23 @@
 namespace gpuscope::bench {
 namespace {
 
+void work_for(os::LineSocket& supervisor, const Plan& plan, const DeviceOpener& open) {
+  std::mutex one_at_a_time;
+  const Emit emit = [&](const Event& event) {
+    const std::scoped_lock lock(one_at_a_time);
+    supervisor.send(encode_event(event));
+  };
+  run_worker(plan, open, emit, [&](const Question& question) {
+    emit(Asked{question});
+    while (!supervisor.finished()) {
+      if (const auto line = supervisor.read_line(-1)) {
+        return decode_answer(*line);
+      }
+    }
+    return no_answer(question);
+  });
+}
+
 class Supervisor {
  public:
   Supervisor(const Plan& plan, Observer& observer) : remaining_(plan), observer_(&observer) {
@@ -28,6 +45,9 @@ class Supervisor {
                     .iters_heavy = plan.iters_heavy,
                     .compile = plan.compile,
                     .sdp = name_of(plan.attention_mode)};
+    if (plan.seat) {
+      result_.meta.place = plan.seat->place;
+    }
     for (const Section& section : plan.sections) {
       result_.sections.push_back({.name = section.name, .title = section.title});
     }
@@ -132,6 +152,13 @@ class Supervisor {
     }
   }
 
+  void operator()(Asked event) {
+    if (auto* const meeting = std::get_if<Meeting>(&event.question)) {
+      meeting->section = static_cast<int>(result_.sections.size() - remaining_.sections.size());
+    }
+    to_worker_->post(encode_answer(observer_->ask(event.question)));
+  }
+
  private:
   void note_throttling(const Maybe<std::vector<std::string>>& reasons) {
     telemetry::merge_reasons(result_.system.throttle_reasons, reasons);
@@ -144,22 +171,17 @@ class Supervisor {
 
   void run_one_worker(const DeviceOpener& open) {
     constexpr int kPollMs = 100;
-    os::ChildProcess worker([&](const os::ChildProcess::SendLine& send) {
-      std::mutex one_at_a_time;
-      run_worker(remaining_, open, [&](const Event& event) {
-        const std::scoped_lock lock(one_at_a_time);
-        send(encode_event(event));
-      });
-    });
+    os::ChildProcess worker([&](os::LineSocket& parent) { work_for(parent, remaining_, open); });
+    to_worker_ = &worker.socket();
     const std::size_t sections_before = remaining_.sections.size();
     double heard_at_s = os::monotonic_s();
-    while (!worker.finished()) {
+    while (!to_worker_->finished()) {
       if (observer_->wants_to_stop()) {
         // Saved before the worker is reaped, which can take long on a card that hangs.
         interrupt();
         return;
       }
-      if (const auto line = worker.read_line(kPollMs)) {
+      if (const auto line = to_worker_->read_line(kPollMs)) {
         const Event event = decode_event(*line);
         std::visit(*this, event);
         // The sensors go on answering while the device hangs.
@@ -169,8 +191,7 @@ class Supervisor {
       }
       if (const auto limit_s = remaining_.patience_s;
           limit_s && os::monotonic_s() - heard_at_s > *limit_s) {
-        lose_section(fmt::format("the device gave no answer for {} s; look for Xid errors in dmesg",
-                                 *limit_s));
+        give_up_after(*limit_s);
         return;
       }
       if (in_flight_) {
@@ -187,6 +208,16 @@ class Supervisor {
           "the measuring process died ({}); look in dmesg for Xid errors or the out-of-memory "
           "killer",
           death.value_or("without a word")));
+    }
+  }
+
+  void give_up_after(double limit_s) {
+    const bool is_joint = !remaining_.sections.empty() && remaining_.sections.front().is_joint;
+    lose_section(fmt::format("the device{} gave no answer for {} s; look for Xid errors in dmesg",
+                             is_joint ? ", or one that it waited for," : "", limit_s));
+    // Or every other rank would wait as long again in each section.
+    while (remaining_.seat && !remaining_.sections.empty()) {
+      end_section(Progress::not_run);
     }
   }
 
@@ -240,6 +271,7 @@ class Supervisor {
 
   Plan remaining_;
   Observer* observer_;
+  os::LineSocket* to_worker_ = nullptr;
   BenchResult result_;
   bool opened_ = false;
   std::optional<Case> in_flight_;

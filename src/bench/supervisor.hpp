@@ -17,6 +17,8 @@ class Observer : public Interface {
   virtual void measuring(const BenchResult& result, const Case& subject) = 0;
   virtual void warned(const std::string& text) = 0;
   virtual bool wants_to_stop() = 0;
+  // May wait for as long as the other ranks take.
+  virtual Answer ask(const Question& question) { return no_answer(question); }
 };
 
 // Runs the plan in a process of its own, and the rest of it in a new one whenever that fails. So a

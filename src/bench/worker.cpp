@@ -6,7 +6,7 @@
 
 namespace gpuscope::bench {
 
-void run_worker(const Plan& plan, const DeviceOpener& open, const Emit& emit) {
+void run_worker(const Plan& plan, const DeviceOpener& open, const Emit& emit, const Ask& ask) {
   os::keep_freed_memory();
   OpenDevice device;
   MaybeSensors sensors;
@@ -32,8 +32,12 @@ void run_worker(const Plan& plan, const DeviceOpener& open, const Emit& emit) {
                     [&](const telemetry::TimedReading& sample) { emit(SensorsRead{sample}); });
   }
   for (const Section& section : plan.sections) {
+    // The cards of a host share its power, its memory and its PCIe switches.
+    if (plan.seat && !section.is_joint) {
+      ask(Meeting{.step = plan.seat->place.turn});
+    }
     emit(SectionStarted{section.name});
-    Session session(plan, *device.backend, system, sensors, emit, section.name);
+    Session session(plan, *device.backend, system, sensors, emit, ask, section.name);
     section.run(session);
     emit(SectionFinished{read_counters(sensors)});
     if (session.saw_failure()) {

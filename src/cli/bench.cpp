@@ -4,6 +4,7 @@
 
 #include "bench/card_record.hpp"
 #include "bench/supervisor.hpp"
+#include "cli/bench_runs.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/outputs.hpp"
@@ -17,21 +18,18 @@
 namespace gpuscope::cli {
 namespace {
 
-struct BenchArguments {
-  bench::Options options;
-  std::string out = "gpuscope-results";
-  OutputFlags flags;
-};
-
 // Saves the report after every case, and keeps the user informed.
 class Recorder final : public bench::Observer {
  public:
-  Recorder(report::Store& store, Console& console) : store_(&store), console_(&console) {}
+  Recorder(std::vector<report::Store>& stores, Console& console)
+      : stores_(&stores), console_(&console) {}
 
   void updated(const bench::BenchResult& result) override {
     // A disk that fills up must not cost the figures: they are still printed.
     try {
-      store_->save(report::to_json(result), result.meta.start_time);
+      for (report::Store& store : *stores_) {
+        store.save(report::to_json(result), result.meta.start_time);
+      }
       save_error_.reset();
     } catch (const Error& error) {
       save_error_ = error.what();
@@ -46,7 +44,7 @@ class Recorder final : public bench::Observer {
   const std::optional<std::string>& save_error() const { return save_error_; }
 
  private:
-  report::Store* store_;
+  std::vector<report::Store>* stores_;
   Console* console_;
   std::optional<std::string> save_error_;
 };
@@ -61,15 +59,35 @@ void keep_for_diagnoses(const bench::BenchResult& result, Console& console) {
   }
 }
 
+std::string section_list() {
+  std::vector<std::string> names;
+  for (const bench::Section& section : bench::all_sections()) {
+    names.push_back(section.name);
+  }
+  return list_words(names, "and");
+}
+
 int run(const BenchArguments& arguments) {
-  constexpr int kExitBySignal = 128;
   const bench::Plan plan = bench::make_plan(arguments.options);
-  report::Store store(arguments.out);
+  const std::optional<os::Rank> rank = arguments.alone ? std::nullopt : os::launched_rank();
+  return rank || plan.device.kind == DeviceRequest::Kind::all ? bench_job(arguments, rank)
+                                                              : bench_one_device(plan, arguments);
+}
+
+}  // namespace
+
+int bench_one_device(const bench::Plan& plan, const BenchArguments& arguments,
+                     const std::optional<std::filesystem::path>& copy_folder) {
+  std::vector<report::Store> stores{report::Store(arguments.out)};
+  if (copy_folder) {
+    stores.emplace_back(*copy_folder);
+  }
+  const report::Store& store = stores.front();
   if (arguments.flags.csv_summary) {
     report::require_readable_summary(arguments.out);
   }
   Console console;
-  Recorder recorder(store, console);
+  Recorder recorder(stores, console);
   os::catch_stop_signals();
   const bench::BenchResult result = bench::run_bench(plan, recorder);
   console.clear_progress();
@@ -96,16 +114,6 @@ int run(const BenchArguments& arguments) {
   return passed ? kExitDone : kExitCheckFailed;
 }
 
-std::string section_list() {
-  std::vector<std::string> names;
-  for (const bench::Section& section : bench::all_sections()) {
-    names.push_back(section.name);
-  }
-  return list_words(names, "and");
-}
-
-}  // namespace
-
 Run declare_bench(CLI::App& command) {
   const auto arguments = std::make_shared<BenchArguments>();
   bench::Options& options = arguments->options;
@@ -119,7 +127,8 @@ Run declare_bench(CLI::App& command) {
       ->take_all();
   command.add_option("--skip", options.skip, "Leave these out")->type_name("SECTION")->take_all();
   command
-      .add_option("--device", options.device, "auto (default: a GPU, else the CPU), cpu or cuda:N")
+      .add_option("--device", options.device,
+                  "auto (default: a GPU, else the CPU), cpu, cuda:N or all")
       ->type_name("NAME");
   const auto add_count = [&](const std::string& flag, std::optional<std::string>& text,
                              const std::string& help) {
@@ -152,6 +161,11 @@ Run declare_bench(CLI::App& command) {
       .add_option("--burn", options.burn,
                   "Load the card and verify it for this long, as in 90s or 10m")
       ->type_name("DURATION");
+  command
+      .add_option("--timeout", options.timeout,
+                  "Give up on a silent rank (default 60s) or a hung case (10m) after this long")
+      ->type_name("DURATION");
+  command.add_flag("--alone", arguments->alone, "Under mpirun or srun, ignore the other ranks");
   command.add_option("--out", arguments->out, "Where the reports go (default gpuscope-results)")
       ->type_name("DIR");
   arguments->flags.declare(command);
@@ -160,6 +174,8 @@ Run declare_bench(CLI::App& command) {
                   "Examples:\n"
                   "  gpuscope bench --preset quick --check\n"
                   "  gpuscope bench --burn 10m\n"
+                  "  gpuscope bench --device all --preset quick\n"
+                  "  mpirun -n 16 gpuscope bench --preset quick --check\n"
                   "  gpuscope bench --device cuda:1 --only gemm,bandwidth --json",
                   section_list()));
   return [arguments] { return run(*arguments); };

@@ -9,6 +9,7 @@ namespace gpuscope::cli {
 inline constexpr int kExitDone = 0;
 inline constexpr int kExitCheckFailed = 1;
 inline constexpr int kExitBadUsage = 2;
+inline constexpr int kExitBySignal = 128;  // Plus its number.
 
 // Runs a command with the arguments that were parsed, and gives the exit status.
 using Run = std::function<int()>;

@@ -4,7 +4,7 @@
 #include <array>
 #include <memory>
 
-#include "bench/presets.hpp"
+#include "bench/sections.hpp"
 #include "cli/commands.hpp"
 #include "cli/compare_programs.hpp"
 #include "report/json.hpp"
@@ -45,7 +45,8 @@ std::optional<double> parse_share(const std::string& text) {
 }
 
 std::vector<std::string> parse_sections(const std::vector<std::string>& arguments) {
-  std::vector<std::string> known = bench::section_names_in_contract();
+  std::vector<std::string> known;
+  std::ranges::transform(bench::all_sections(), std::back_inserter(known), &bench::Section::name);
   known.emplace_back("burn");
   std::vector<std::string> names;
   for (const std::string& argument : arguments) {

@@ -67,14 +67,22 @@ int show(const fleet::Fleet& fleet, const std::string& json, const fs::path& pag
   return flags.check && !fleet::passes_check(fleet) ? kExitCheckFailed : kExitDone;
 }
 
+bool holds_open_fleet(const std::string& folder) {
+  try {
+    return report::kind_of(folder) == report::SavedKind::fleet &&
+           !report::load_fleet(folder).is_final.value_or(false);
+  } catch (const UsageError&) {
+    return true;
+  }
+}
+
 // A folder of reports is gathered anew each time, since cards may have been added or run again.
 bool asks_for_a_fleet(const ReportArguments& arguments) {
   std::error_code ignored;
   const bool has_own = fs::exists(fs::path(arguments.file) / "report.json", ignored);
-  return arguments.paths.size() > 1 ||
-         (fs::is_directory(arguments.file, ignored) &&
-          (!has_own || report::kind_of(arguments.file) == report::SavedKind::fleet) &&
-          !fleet::reports_below(arguments.file).empty());
+  return arguments.paths.size() > 1 || (fs::is_directory(arguments.file, ignored) &&
+                                        (!has_own || holds_open_fleet(arguments.file)) &&
+                                        !fleet::reports_below(arguments.file).empty());
 }
 
 int gather_fleet(const ReportArguments& arguments) {

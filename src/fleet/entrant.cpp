@@ -7,10 +7,14 @@ namespace gpuscope::fleet {
 namespace {
 
 // The others are counts and errors, or depend more on the host's mood than on the card.
-bool decides(const bench::Case& one) {
+bool decides(const bench::Case& one, bool on_cpu) {
   constexpr auto kSections =
       std::to_array<std::string_view>({"bandwidth", "pcie", "gemm", "rect", "activations", "conv",
                                        "train", "transformer", "sdp", "llm", "burn"});
+  // A card has its own memory and cores even when all work. Its link, and a CPU, are shared.
+  if (one.section == "together") {
+    return !on_cpu && (one.name == "gemm" || one.name == "copy");
+  }
   return std::ranges::find(kSections, one.section) != kSections.end() &&
          !one.name.ends_with("pageable");
 }
@@ -27,6 +31,7 @@ Entrant entrant_of(const bench::BenchResult& result, std::string source) {
   Entrant entrant{.source = std::move(source),
                   .start_time = result.meta.start_time,
                   .status = result.meta.status,
+                  .place = result.meta.place,
                   .host = system.hostname,
                   .device = system.device,
                   .uuid = if_known(system.gpu_uuid),
@@ -45,6 +50,10 @@ Entrant entrant_of(const bench::BenchResult& result, std::string source) {
     if (!one.ok() || value <= 0) {
       continue;
     }
+    if (one.section == "interconnect") {
+      entrant.links[one.name] = value;
+      continue;
+    }
     const bool is_rate = one.higher_is_better.value_or(true);
     Figure figure{.id = one.id(),
                   .workload = one.workload,
@@ -52,7 +61,7 @@ Entrant entrant_of(const bench::BenchResult& result, std::string source) {
                   .higher_is_better = is_rate,
                   .value = value,
                   .at_best = (is_rate ? one.ci_high : one.ci_low).value_or(value),
-                  .decides = decides(one)};
+                  .decides = decides(one, system.device == "cpu")};
     entrant.figures.push_back(figure);
     if (one.sustained && one.sustained->value > 0) {
       figure.id += ".sustained";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ctime>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct Entrant {
   std::string source;
   std::time_t start_time = 0;
   bench::Progress status = bench::Progress::complete;
+  std::optional<bench::Place> place;
   std::string host;
   std::string device;
   std::optional<std::string> uuid;
@@ -35,6 +37,7 @@ struct Entrant {
   std::optional<std::string> driver;
   std::vector<bench::Problem> problems;
   std::vector<Figure> figures;
+  std::map<std::string, double> links;  // GB/s, by the case of `interconnect`.
 };
 
 Entrant entrant_of(const bench::BenchResult& result, std::string source);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -22,6 +23,7 @@ struct Member {
   std::map<std::string, double> figures;  // Those that can be set against its group's.
   // Of its worst figure among those that decide, as a share of the median. Below 0 is slower.
   std::optional<double> standing;
+  std::optional<int> rank;
 
   bool has_trouble() const { return !problems.empty() || status != bench::Progress::complete; }
 };
@@ -66,14 +68,56 @@ struct Outlier {
   std::optional<std::string> uuid;
   std::vector<SlowFigure> figures;  // Worst first.
   bench::Problem likely;
+  std::optional<int> rank;
+};
+
+// Sums over the devices that have both figures.
+struct Scaling {
+  std::string figure;
+  std::string unit;
+  std::size_t count = 0;
+  double alone = 0;
+  double together = 0;
+  double efficiency = 0;
+};
+
+struct PeerRow {
+  std::vector<double> gbps;  // To each member, or NaN.
+};
+
+// One machine's part in a job.
+struct Node {
+  std::string host;
+  std::vector<std::size_t> members;  // By their turn.
+  std::vector<Scaling> scaling;
+  std::vector<PeerRow> peers;  // From each member. Empty if none has a figure.
+};
+
+struct CollectiveFigure {
+  std::string collective;
+  int ranks = 0;
+  std::int64_t bytes = 0;
+  double ms = 0;
+  double algorithm_gbps = 0;
+  double bus_gbps = 0;
+};
+
+// What only devices that ran side by side can show.
+struct Joint {
+  std::vector<Scaling> scaling;
+  std::vector<Node> nodes;
+  std::vector<CollectiveFigure> collectives;
 };
 
 struct Fleet {
   std::vector<Member> members;
   std::vector<Group> groups;
   std::vector<Outlier> outliers;     // Worst first.
-  std::vector<std::string> missing;  // Why each of these reports could not be read.
+  std::vector<std::string> missing;  // Why each of these reports is not among them.
   std::vector<std::string> warnings;
+  std::optional<Joint> joint;
+  // `bench` wrote it at the end of a job, and knew more than the ranks' reports tell.
+  std::optional<bool> is_final;
 };
 
 // No outlier, and no card whose own run found a problem, is unfinished or is missing.

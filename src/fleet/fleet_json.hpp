@@ -11,6 +11,7 @@ void fields(const auto& io, Is<Member> auto& member) {
   io("host", member.host);
   io("device", member.device);
   io("uuid", member.uuid);
+  io("rank", member.rank);
   io("group", member.group);
   io("status", member.status);
   io("problems", member.problems);
@@ -50,16 +51,58 @@ void fields(const auto& io, Is<Outlier> auto& outlier) {
   io("host", outlier.host);
   io("device", outlier.device);
   io("uuid", outlier.uuid);
+  io("rank", outlier.rank);
   io("cause", outlier.likely.cause);
   io("evidence", outlier.likely.evidence);
   io("remedy", outlier.likely.remedy);
   io("figures", outlier.figures);
 }
 
+void fields(const auto& io, Is<Scaling> auto& scaling) {
+  io("figure", scaling.figure);
+  io("unit", scaling.unit);
+  io("count", scaling.count);
+  io("alone", scaling.alone);
+  io("together", scaling.together);
+  io("efficiency", scaling.efficiency);
+}
+
+// A plain list, in which NaN is null.
+inline void to_json(Json& json, const PeerRow& row) { json = row.gbps; }
+
+inline void from_json(const Json& json, PeerRow& row) {
+  const Json holder{{"row", json}};
+  JsonReader{&holder}("row", row.gbps);
+}
+
+void fields(const auto& io, Is<Node> auto& node) {
+  io("host", node.host);
+  io("members", node.members);
+  io("scaling", node.scaling);
+  io("peer_GBps", node.peers);
+}
+
+void fields(const auto& io, Is<CollectiveFigure> auto& figure) {
+  io("collective", figure.collective);
+  io("ranks", figure.ranks);
+  io("bytes", figure.bytes);
+  io("ms", figure.ms);
+  io("algbw_GBps", figure.algorithm_gbps);
+  io("busbw_GBps", figure.bus_gbps);
+}
+
+void fields(const auto& io, Is<Joint> auto& joint) {
+  io("scaling", joint.scaling);
+  io("collectives", joint.collectives);
+  io("nodes", joint.nodes);
+}
+
 void fields(const auto& io, Is<Fleet> auto& fleet) {
   io("outliers", fleet.outliers);
   io("missing", fleet.missing);
   io("warnings", fleet.warnings);
+  io("final", fleet.is_final);
+  io("joint", fleet.joint);
   io("groups", fleet.groups);
   io("members", fleet.members);
 }

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <map>
 #include <set>
 
 #include "fleet/skim.hpp"
 #include "os/host.hpp"
 #include "report/saved_kind.hpp"
 #include "report/saved_run.hpp"
+#include "support/text.hpp"
 
 namespace gpuscope::fleet {
 namespace {
@@ -66,6 +68,51 @@ void read_candidate(Candidate& candidate) {
     if (kind != SavedKind::fleet &&
         (candidate.was_named || kind == SavedKind::bench || kind == SavedKind::other)) {
       candidate.refusal = error.what();
+    }
+  }
+}
+
+// A job's folder may still hold ranks of an earlier one, which would stand in for those that left
+// no report this time.
+void keep_latest_jobs(Gathered& gathered) {
+  const auto folder_of = [](const Entrant& one) {
+    return fs::path(one.source).parent_path().parent_path();
+  };
+  struct Latest {
+    std::time_t start_time = 0;
+    bench::Place place;
+    std::set<int> ranks;
+  };
+  const auto is_in_job_folder = [](const Entrant& one) {
+    return one.place &&
+           fs::path(one.source).parent_path().filename() == fmt::format("rank{}", one.place->rank);
+  };
+  std::map<fs::path, Latest> jobs;
+  for (const Entrant& one : gathered.entrants) {
+    if (one.place && is_in_job_folder(one) && one.start_time >= jobs[folder_of(one)].start_time) {
+      jobs[folder_of(one)] = {one.start_time, *one.place};
+    }
+  }
+  const auto dropped = std::erase_if(gathered.entrants, [&](const Entrant& one) {
+    if (!one.place || !is_in_job_folder(one)) {
+      return false;
+    }
+    Latest& latest = jobs.at(folder_of(one));
+    const bool is_of_it =
+        one.place->job == latest.place.job && one.place->ranks == latest.place.ranks;
+    return !(is_of_it && (latest.ranks.insert(one.place->rank), true));
+  });
+  if (dropped > 0) {
+    gathered.warnings.push_back(fmt::format("left out {} of an earlier job in the same folder",
+                                            counted(static_cast<std::int64_t>(dropped), "report")));
+  }
+  constexpr int kMostRanks = 1 << 17;
+  for (const auto& [folder, latest] : jobs) {
+    for (int rank = 0; rank < std::min(latest.place.ranks, kMostRanks); ++rank) {
+      if (!latest.ranks.contains(rank)) {
+        gathered.missing.push_back(fmt::format("rank {} of the {} in {:?} has no report", rank,
+                                               latest.place.ranks, folder.string()));
+      }
     }
   }
 }
@@ -127,6 +174,10 @@ Gathered gather(const std::vector<std::string>& paths) {
                                        paths.front())
                          : gathered.missing.front());
   }
+  keep_latest_jobs(gathered);
+  std::ranges::stable_sort(gathered.entrants, {}, [](const Entrant& one) {
+    return one.place ? std::pair(one.place->job, one.place->rank) : std::pair<std::string, int>();
+  });
   return gathered;
 }
 

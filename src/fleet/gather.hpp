@@ -14,6 +14,7 @@ std::vector<std::filesystem::path> reports_below(const std::filesystem::path& to
 struct Gathered {
   std::vector<Entrant> entrants;
   std::vector<std::string> missing;
+  std::vector<std::string> warnings;
 };
 
 // Each path is a benchmark's report, its folder, or a folder of such folders. Throws UsageError for

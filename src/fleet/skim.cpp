@@ -52,6 +52,13 @@ bench::System skim_system(Element json) {
   return system;
 }
 
+bench::Place skim_place(Element json) {
+  const auto count = [&](std::string_view key) {
+    return static_cast<int>(json[key].get_int64().value());
+  };
+  return {text_at(json, "job"), count("rank"), count("ranks"), count("turn")};
+}
+
 bench::Case skim_case(Element json) {
   bench::Case one{.section = text_at(json, "section"),
                   .name = text_at(json, "name"),
@@ -84,6 +91,9 @@ std::optional<bench::BenchResult> skim(const std::filesystem::path& file) try {
       .meta = {.start_time = *start_time,
                .status = Json(text_at(json["meta"], "status")).get<bench::Progress>()},
       .system = skim_system(json["system"])};
+  if (holds(json["meta"], "place")) {
+    result.meta.place = skim_place(json["meta"]["place"]);
+  }
   const simdjson::dom::array cases = json["cases"];
   for (const Element one : cases) {
     if (one["status"].get_string().value() == "ok" &&

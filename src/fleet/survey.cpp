@@ -9,6 +9,7 @@
 
 #include "fleet/causes.hpp"
 #include "fleet/commonest.hpp"
+#include "fleet/joint.hpp"
 #include "measure/statistics.hpp"
 #include "support/text.hpp"
 
@@ -21,6 +22,11 @@ constexpr double kDeviations = 6;
 constexpr double kLeastShortfall = 0.05;
 // Beyond this, finding no outlier is little comfort.
 constexpr double kWideLimit = 0.2;
+
+// Whatever else runs on a host moves any one figure of its CPU by tens of percent, and a few CPUs
+// cannot show by how much. A rival for the core takes half, and takes it from every figure.
+constexpr std::size_t kFewestCpusWithSpread = 16;
+constexpr double kShortfallAmongFewCpus = 0.25;
 
 struct Entry {
   std::size_t member;
@@ -46,7 +52,7 @@ std::size_t drop_earlier_runs(std::vector<Entrant>& entrants) {
 }
 
 // In logarithms, where a time and its rate give the same answer.
-Distribution distribution_of(const std::vector<Entry>& entries) {
+Distribution distribution_of(const std::vector<Entry>& entries, bool of_few_cpus) {
   constexpr double kDeviationsPerMedianDistance = 1.4826;
   const Figure& first = *entries.front().figure;
   std::vector<double> values;
@@ -67,7 +73,9 @@ Distribution distribution_of(const std::vector<Entry>& entries) {
   }
   one.spread = kDeviationsPerMedianDistance * measure::median(values);
   if (first.decides && one.count >= kFewestJudged) {
-    const double speed = std::min(1 - kLeastShortfall, std::exp(-kDeviations * one.spread));
+    const double speed = of_few_cpus
+                             ? 1 - kShortfallAmongFewCpus
+                             : std::min(1 - kLeastShortfall, std::exp(-kDeviations * one.spread));
     one.limit = one.higher_is_better ? one.median * speed : one.median / speed;
   }
   return one;
@@ -76,7 +84,8 @@ Distribution distribution_of(const std::vector<Entry>& entries) {
 class Survey {
  public:
   explicit Survey(Gathered gathered)
-      : entrants_(std::move(gathered.entrants)), fleet_{.missing = std::move(gathered.missing)} {}
+      : entrants_(std::move(gathered.entrants)),
+        fleet_{.missing = std::move(gathered.missing), .warnings = std::move(gathered.warnings)} {}
 
   Fleet run() {
     if (const std::size_t dropped = drop_earlier_runs(entrants_); dropped > 0) {
@@ -87,12 +96,14 @@ class Survey {
     for (const Entrant& one : entrants_) {
       fleet_.members.push_back(
           {one.source, one.host, one.device, one.uuid, 0, one.status, one.problems});
+      fleet_.members.back().rank = one.place ? std::optional(one.place->rank) : std::nullopt;
     }
     std::vector<Usual> usual;
     for (const std::vector<std::size_t>& members : groups()) {
       usual.push_back(add_group(members));
     }
     name_outliers(usual);
+    fleet_.joint = joint_of(entrants_);
     return std::move(fleet_);
   }
 
@@ -136,6 +147,8 @@ class Survey {
         figures[place].push_back({member, &figure});
       }
     }
+    const bool are_few_cpus =
+        peers.front()->device == "cpu" && peers.size() < kFewestCpusWithSpread;
     std::set<std::size_t> unlike;
     for (std::vector<Entry>& entries : figures) {
       const auto kind_of = [](const Entry& entry) {
@@ -145,9 +158,14 @@ class Survey {
       std::erase_if(entries, [&](const Entry& entry) {
         return kind_of(entry) != usual && (unlike.insert(entry.member), true);
       });
-      rank(entries, group.figures.emplace_back(distribution_of(entries)));
+      rank(entries, group.figures.emplace_back(distribution_of(entries, are_few_cpus)));
     }
     warn_of_gaps(group, members, unlike);
+    if (are_few_cpus) {
+      excuse_passing_slowness(group, members);
+    } else {
+      warn_of_wide_limits(group);
+    }
     fleet_.groups.push_back(std::move(group));
     return usual_of(peers);
   }
@@ -168,15 +186,18 @@ class Survey {
     }
   }
 
-  void warn_of_gaps(const Group& group, const std::vector<std::size_t>& members,
-                    const std::set<std::size_t>& unlike) {
-    const auto unjudged = std::ranges::count_if(
-        members, [&](std::size_t member) { return !fleet_.members[member].standing; });
-    if (unjudged > 0) {
-      fleet_.warnings.push_back(fmt::format(
-          "{} of {} could not be judged: that takes {} of a model with the same measure of speed",
-          counted(unjudged, "report"), group.model, kFewestJudged));
+  void excuse_passing_slowness(const Group& group, const std::vector<std::size_t>& members) {
+    for (const std::size_t member : members) {
+      const auto judged = std::ranges::count_if(group.figures, [&](const Distribution& one) {
+        return one.limit && fleet_.members[member].figures.contains(one.figure);
+      });
+      if (2 * std::ssize(slow_[member]) <= judged) {
+        slow_[member].clear();
+      }
     }
+  }
+
+  void warn_of_wide_limits(const Group& group) {
     std::vector<double> limits;
     for (const Distribution& figure : group.figures) {
       if (figure.limit) {
@@ -188,6 +209,17 @@ class Survey {
           "the figures of {} vary so much that one must be about {} slower to be named; measure "
           "again while the machines are idle",
           group.model, format_percent(measure::median(limits))));
+    }
+  }
+
+  void warn_of_gaps(const Group& group, const std::vector<std::size_t>& members,
+                    const std::set<std::size_t>& unlike) {
+    const auto unjudged = std::ranges::count_if(
+        members, [&](std::size_t member) { return !fleet_.members[member].standing; });
+    if (unjudged > 0) {
+      fleet_.warnings.push_back(fmt::format(
+          "{} of {} could not be judged: that takes {} of a model with the same measure of speed",
+          counted(unjudged, "report"), group.model, kFewestJudged));
     }
     if (!unlike.empty()) {
       fleet_.warnings.push_back(fmt::format(
@@ -212,7 +244,8 @@ class Survey {
       std::ranges::stable_sort(slow_[at], {}, &SlowFigure::standing);
       fleet_.outliers.push_back(
           {at, one.host, one.device, one.uuid, slow_[at],
-           likely_cause(one, slow_[at], usual[fleet_.members[at].group], all > 1 && slow == all)});
+           likely_cause(one, slow_[at], usual[fleet_.members[at].group], all > 1 && slow == all),
+           fleet_.members[at].rank});
     }
     std::ranges::stable_sort(fleet_.outliers, {},
                              [](const Outlier& one) { return one.figures.front().standing; });

@@ -127,12 +127,51 @@ std::vector<int> cpus_of_this_thread() {
 }
 
 // Under OMP_PROC_BIND, loading OpenMP binds the thread that does it to one core.
-// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
-const std::vector<int> kCpusAtStart = cpus_of_this_thread();
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization,*-non-const-global-variables)
+std::vector<int> own_cpus = cpus_of_this_thread();
 
 }  // namespace
 
-std::vector<int> allowed_cpus() { return kCpusAtStart; }
+std::vector<int> allowed_cpus() { return own_cpus; }
+
+bool keep_to_cpus(const std::vector<int>& cpus) {
+  std::vector<int> both;
+  std::ranges::set_intersection(own_cpus, cpus, std::back_inserter(both));
+  if (both.empty()) {
+    return false;
+  }
+  std::vector<cpu_set_t> sets(static_cast<std::size_t>(both.back()) / CPU_SETSIZE + 1);
+  const std::size_t bytes = sets.size() * sizeof(cpu_set_t);
+  for (const int cpu : both) {
+    CPU_SET_S(static_cast<std::size_t>(cpu), bytes, sets.data());
+  }
+  if (::sched_setaffinity(0, bytes, sets.data()) != 0) {
+    return false;
+  }
+  own_cpus = both;
+  return true;
+}
+
+std::vector<int> cpus_next_to(const std::string& pci_bus_id, const fs::path& root) {
+  constexpr std::int64_t kHighestCpu = 1 << 16;
+  // NVIDIA writes the domain with eight digits, and Linux with four or more.
+  std::string name = lower_case(pci_bus_id);
+  while (name.starts_with('0') && name.find(':') > 4) {
+    name.erase(0, 1);
+  }
+  std::vector<int> cpus;
+  const fs::path file = root / "sys/bus/pci/devices" / name / "local_cpulist";
+  for (const std::string& range : split(read_file(file).value_or(""), ",\n")) {
+    const std::size_t dash = range.find('-');
+    const auto first = parse_integer(range.substr(0, dash));
+    const auto last = dash == std::string::npos ? first : parse_integer(range.substr(dash + 1));
+    for (std::int64_t cpu = first.value_or(1); cpu <= std::min(last.value_or(0), kHighestCpu);
+         ++cpu) {
+      cpus.push_back(static_cast<int>(cpu));
+    }
+  }
+  return cpus;
+}
 
 std::optional<CpuQuota> tightest_cpu_quota(const fs::path& root) {
   std::optional<CpuQuota> tightest;

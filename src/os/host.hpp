@@ -26,6 +26,14 @@ Host describe_host(const std::filesystem::path& root, const std::vector<int>& cp
 
 std::vector<int> allowed_cpus();
 
+// Binds this process, before it starts threads, to those of `cpus` that it is allowed. With none of
+// them it stays as it is, and the answer is false.
+bool keep_to_cpus(const std::vector<int>& cpus);
+
+// Those of a card's NUMA node, in rising order. None where the system does not tell.
+std::vector<int> cpus_next_to(const std::string& pci_bus_id,
+                              const std::filesystem::path& root = "/");
+
 // A container's limit on CPU time.
 struct CpuQuota {
   std::filesystem::path group;

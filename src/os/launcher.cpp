@@ -1,6 +1,7 @@
 #include "os/launcher.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "os/process.hpp"
@@ -30,17 +31,23 @@ std::optional<std::string> job_name() {
 
 std::optional<Rank> launched_rank() {
   // Open MPI, MPICH, and Slurm last, as the others run within it. A batch script is in no step.
-  for (const auto& [number_name, count_name] :
-       {std::pair{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-        {"PMI_RANK", "PMI_SIZE"},
-        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
+  for (const auto& [number_name, count_name, local_name] :
+       {std::array{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
+        {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"},
+        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"}}) {
     const auto number = parse_integer(environment_variable(number_name).value_or(""));
     const auto count = parse_integer(environment_variable(count_name).value_or(""));
     if (number && count && 0 <= *number && *number < *count && *count <= INT_MAX) {
       if (*count == 1) {
         break;
       }
-      return Rank{static_cast<int>(*number), static_cast<int>(*count), job_name()};
+      // Slurm sets PMI's variables too, but for this one.
+      const std::string local = environment_variable(local_name)
+                                    .value_or(environment_variable("SLURM_LOCALID").value_or(""));
+      const auto local_number =
+          std::clamp<std::int64_t>(parse_integer(local).value_or(0), 0, *number);
+      return Rank{static_cast<int>(*number), static_cast<int>(*count), job_name(),
+                  static_cast<int>(local_number)};
     }
   }
   return std::nullopt;

@@ -10,6 +10,7 @@ struct Rank {
   int number = 0;
   int count = 0;
   std::optional<std::string> job;  // The same for all of them, and fit for a file's name.
+  int local_number = 0;            // Among those of this machine.
 };
 
 // Nothing for a process that is alone.

@@ -1,8 +1,6 @@
 #include "os/process.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -31,8 +29,7 @@ void set_handler(int signal, void (*handler)(int)) {
   ::sigaction(signal, &action, nullptr);
 }
 
-[[noreturn]] void run_child(const std::function<void(const ChildProcess::SendLine&)>& body,
-                            const Descriptor& pipe, pid_t parent) {
+[[noreturn]] void run_child(const ChildProcess::Body& body, LineSocket& socket, pid_t parent) {
   for (const int signal : kStopSignals) {
     set_handler(signal, SIG_IGN);
   }
@@ -44,7 +41,7 @@ void set_handler(int signal, void (*handler)(int)) {
   ::dup2(STDERR_FILENO, STDOUT_FILENO);
   // Neither an exception nor exit() may go on into the frames and handlers of the parent.
   try {
-    body([&](std::string_view line) { pipe.write_all(fmt::format("{}\n", line)); });
+    body(socket);
   } catch (...) {
     ::_exit(1);
   }
@@ -85,13 +82,9 @@ void restore_closed_pipes() { set_handler(SIGPIPE, pipes_were_ignored() ? SIG_IG
 
 int stop_signal() { return caught_signal; }
 
-ChildProcess::ChildProcess(const std::function<void(const SendLine&)>& body) {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
-    throw_errno();
-  }
-  pipe_ = Descriptor(ends[0]);
-  const Descriptor write_end(ends[1]);
+ChildProcess::ChildProcess(const Body& body) {
+  auto [own_end, child_end] = LineSocket::make_pair();
+  socket_ = std::move(own_end);
   // A launcher that ignores SIGCHLD passes that on, and the child's status would be lost.
   set_handler(SIGCHLD, SIG_DFL);
   const pid_t parent = ::getpid();
@@ -100,7 +93,7 @@ ChildProcess::ChildProcess(const std::function<void(const SendLine&)>& body) {
     throw_errno();
   }
   if (pid_ == 0) {
-    run_child(body, write_end, parent);
+    run_child(body, child_end, parent);
   }
 }
 
@@ -109,26 +102,6 @@ ChildProcess::~ChildProcess() {
     ::kill(pid_, SIGKILL);
     ::waitpid(pid_, nullptr, 0);
   }
-}
-
-std::optional<std::string> ChildProcess::read_line(int timeout_ms) {
-  while (pending_.find('\n') == std::string::npos) {
-    pollfd request{.fd = pipe_.get(), .events = POLLIN, .revents = 0};
-    if (::poll(&request, 1, timeout_ms) <= 0) {
-      return std::nullopt;
-    }
-    std::array<char, 65536> chunk{};
-    const ssize_t count = ::read(pipe_.get(), chunk.data(), chunk.size());
-    if (count <= 0) {
-      closed_ = true;
-      return std::nullopt;
-    }
-    pending_.append(chunk.data(), static_cast<std::size_t>(count));
-  }
-  const std::size_t end = pending_.find('\n');
-  std::string line = pending_.substr(0, end);
-  pending_.erase(0, end + 1);
-  return line;
 }
 
 std::optional<std::string> ChildProcess::wait() {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "os/descriptor.hpp"
+#include "os/line_socket.hpp"
 
 namespace gpuscope::os {
 
@@ -26,33 +26,27 @@ void restore_closed_pipes();
 // The signal that asked this process to stop, or 0.
 int stop_signal();
 
-// A forked copy of this process that sends lines back. Start it before CUDA or OpenMP are used:
+// A forked copy of this process to talk to. Start it before CUDA or OpenMP are used:
 // neither survives a fork. It ignores stop signals, and dies with this object or its parent.
 class ChildProcess {
  public:
-  using SendLine = std::function<void(std::string_view)>;
+  using Body = std::function<void(LineSocket& parent)>;
 
-  explicit ChildProcess(const std::function<void(const SendLine&)>& body);
+  explicit ChildProcess(const Body& body);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess(ChildProcess&&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ChildProcess& operator=(ChildProcess&&) = delete;
   ~ChildProcess();
 
-  // Nothing when no whole line came in time, or a signal did.
-  std::optional<std::string> read_line(int timeout_ms);
-
-  // The child has closed its end, and every line has been read.
-  bool finished() const { return closed_; }
+  LineSocket& socket() { return socket_; }
 
   // Waits for the end, and says what went wrong if it was not a clean one.
   std::optional<std::string> wait();
 
  private:
   int pid_ = -1;
-  Descriptor pipe_;
-  std::string pending_;
-  bool closed_ = false;
+  LineSocket socket_;
 };
 
 }  // namespace gpuscope::os

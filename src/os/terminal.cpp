@@ -10,7 +10,9 @@ namespace gpuscope::os {
 Terminal terminal_of(std::FILE* stream) {
   Terminal terminal;
   const int descriptor = ::fileno(stream);
-  terminal.interactive = ::isatty(descriptor) == 1 && environment_variable("TERM") != "dumb";
+  // Open MPI gives its ranks a terminal even when its own output goes to a file.
+  terminal.interactive = ::isatty(descriptor) == 1 && environment_variable("TERM") != "dumb" &&
+                         !environment_variable("OMPI_COMM_WORLD_RANK");
   terminal.colour = terminal.interactive && environment_variable("NO_COLOR").value_or("").empty();
   winsize size{};
   if (terminal.interactive && ::ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {

@@ -17,7 +17,17 @@ bool holds_together(const fleet::Fleet& fleet) {
   const auto is_whole = [&](const fleet::Outlier& one) {
     return one.member < fleet.members.size() && !one.figures.empty();
   };
-  return !fleet.members.empty() && std::ranges::all_of(fleet.members, has_group) &&
+  const auto is_square = [&](const fleet::Node& one) {
+    return (one.peers.empty() || one.peers.size() == one.members.size()) &&
+           std::ranges::all_of(
+               one.peers,
+               [&](const fleet::PeerRow& row) { return row.gbps.size() == one.members.size(); }) &&
+           std::ranges::all_of(one.members,
+                               [&](std::size_t at) { return at < fleet.members.size(); });
+  };
+  return !fleet.members.empty() &&
+         (!fleet.joint || std::ranges::all_of(fleet.joint->nodes, is_square)) &&
+         std::ranges::all_of(fleet.members, has_group) &&
          std::ranges::all_of(fleet.outliers, is_whole);
 }
 

@@ -5,6 +5,7 @@
 
 #include "report/diagnosis_views.hpp"
 #include "report/fleet_words.hpp"
+#include "report/joint_words.hpp"
 #include "report/pages.hpp"
 #include "report/templating.hpp"
 #include "report/text.hpp"
@@ -44,7 +45,7 @@ class FleetView {
               {"tone", passes_check(*fleet_) ? calm_tone : "degraded"},
               {"score", ""},
               {"rest", suspects.rest}};
-    for (const char* const list : {"suspects", "groups", "warnings"}) {
+    for (const char* const list : {"suspects", "groups", "joint", "warnings"}) {
       view[list] = Json::array();
     }
     for (const Suspect& suspect : suspects.shown) {
@@ -52,6 +53,11 @@ class FleetView {
     }
     for (std::size_t group = 0; group < fleet_->groups.size(); ++group) {
       view["groups"].push_back(group_view(group));
+    }
+    constexpr std::size_t kMostNodes = 4;
+    for (const TitledRows& table : joint_tables(*fleet_, kMostNodes)) {
+      view["joint"].push_back(
+          {{"title", table.title}, {"caption", table.caption}, {"table", table_view(table.rows)}});
     }
     std::ranges::transform(warnings_of(*fleet_), std::back_inserter(view["warnings"]), sentence);
     return view;

@@ -1,4 +1,5 @@
 #include "report/fleet_words.hpp"
+#include "report/joint_words.hpp"
 #include "report/table.hpp"
 #include "report/terminal_layout.hpp"
 #include "report/text.hpp"
@@ -13,6 +14,10 @@ std::string to_table(const fleet::Fleet& fleet, const os::Terminal& terminal) {
     text += paint(terminal, Ink::bold, title_of(group)) +
             table_text(distribution_rows(group, true), terminal);
     text += text.ends_with('\n') ? "\n" : "\n\n";
+  }
+  for (const TitledRows& table : joint_tables(fleet, 1)) {
+    text += paint(terminal, Ink::bold, table.title) + "\n" +
+            paint(terminal, Ink::dim, table.caption) + table_text(table.rows, terminal) + "\n";
   }
   // Last, where it stays on the screen.
   const Suspects suspects = suspects_of(fleet, kMostSuspects);

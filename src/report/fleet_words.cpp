@@ -31,7 +31,8 @@ void add_problem(Suspect& suspect, const std::string& label, const bench::Proble
 Suspect suspect_of(const fleet::Fleet& fleet, std::size_t at, const std::string& name,
                    const fleet::Outlier* outlier) {
   const fleet::Member& member = fleet.members[at];
-  Suspect suspect{at, name + (member.problems.empty() ? ": its run did not finish" : ": degraded")};
+  const bool is_finished = member.status == bench::Progress::complete;
+  Suspect suspect{at, name + (is_finished ? ": degraded" : ": its run did not finish")};
   if (outlier != nullptr) {
     suspect.title = fmt::format("{}: {} slower than the median", name,
                                 format_percent(-outlier->figures.front().standing));
@@ -72,7 +73,8 @@ std::string title_of(const fleet::Fleet& fleet) {
                          troubled == 1 ? "has" : "have");
   }
   if (!fleet.missing.empty()) {
-    title += fmt::format("; {} could not be read", counted(std::ssize(fleet.missing), "report"));
+    title += fmt::format("; {} {} missing", counted(std::ssize(fleet.missing), "report"),
+                         fleet.missing.size() == 1 ? "is" : "are");
   }
   return title;
 }
@@ -81,7 +83,8 @@ std::vector<std::string> member_names(const fleet::Fleet& fleet) {
   std::vector<std::string> names;
   std::map<std::string, int> uses;
   for (const fleet::Member& member : fleet.members) {
-    ++uses[names.emplace_back(fmt::format("{} {}", member.host, member.device))];
+    const std::string rank = member.rank ? fmt::format(" (rank {})", *member.rank) : "";
+    ++uses[names.emplace_back(fmt::format("{} {}{}", member.host, member.device, rank))];
   }
   for (std::size_t at = 0; at < names.size(); ++at) {
     const fleet::Member& member = fleet.members[at];
@@ -132,8 +135,10 @@ std::string title_of(const fleet::Group& group) {
 
 Rows distribution_rows(const fleet::Group& group, bool only_deciding) {
   Rows rows{{"Figure", "Lowest", "Median", "Highest", "Unit", "Spread", "Slow from"}};
+  const bool any_decides = std::ranges::any_of(
+      group.figures, [](const fleet::Distribution& one) { return one.limit.has_value(); });
   for (const fleet::Distribution& one : group.figures) {
-    if (one.limit || !only_deciding) {
+    if (one.limit || !only_deciding || !any_decides) {
       rows.push_back({one.figure, number_text(one.min), number_text(one.median),
                       number_text(one.max), unit_text(one.unit),
                       one.count > 1 ? format_percent(one.spread) : "",
@@ -148,7 +153,7 @@ std::vector<std::string> warnings_of(const fleet::Fleet& fleet) {
   std::vector<std::string> warnings = fleet.missing;
   if (warnings.size() > kMostMissing) {
     warnings.resize(kMostMissing);
-    warnings.push_back(fmt::format("{} more could not be read; report.json names them",
+    warnings.push_back(fmt::format("{} more are missing; report.json names them",
                                    fleet.missing.size() - kMostMissing));
   }
   warnings.insert(warnings.end(), fleet.warnings.begin(), fleet.warnings.end());

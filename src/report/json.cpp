@@ -25,6 +25,7 @@ Json meta_json(const bench::Meta& meta) {
   write("fallback_reason", meta.fallback_reason);
   write("compile", meta.compile);
   write("sdp", meta.sdp);
+  write("place", meta.place);
   return json;
 }
 

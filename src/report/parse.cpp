@@ -49,6 +49,7 @@ bench::Meta meta_from(const Json& json) {
   read("fallback_reason", meta.fallback_reason);
   read("compile", meta.compile);
   read("sdp", meta.sdp);
+  read("place", meta.place);
   return meta;
 }
 

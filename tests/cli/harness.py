@@ -22,6 +22,9 @@ SCHEMA = json.loads((ROOT / "schemas/bench-report.schema.json").read_text(), obj
 DIAGNOSIS = jsonschema.Draft202012Validator(
     json.loads((ROOT / "schemas/diagnosis.schema.json").read_text(), object_hook=closed)
 )
+FLEET = jsonschema.Draft202012Validator(
+    json.loads((ROOT / "schemas/fleet.schema.json").read_text(), object_hook=closed)
+)
 CAPTURES = ROOT / "tests/data/captures"
 # The cheapest run there is, for tests that are not about the figures.
 BRIEF = ("--only", "accuracy", "--deterministic")

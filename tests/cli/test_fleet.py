@@ -4,14 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
-import jsonschema
 import pytest
 import simulated_fleet
-from harness import ROOT, closed, recorded, write
+from harness import FLEET, ROOT, recorded, write
 
-FLEET = jsonschema.Draft202012Validator(
-    json.loads((ROOT / "schemas/fleet.schema.json").read_text(), object_hook=closed)
-)
 ALL_SLOW = {"all": 0.92}
 
 
@@ -143,8 +139,8 @@ def test_each_likely_cause(gpuscope):
 @pytest.mark.parametrize(
     ("harm", "words"),
     [
-        (lambda file: file.write_text(file.read_text()[:5000]), "1 report could not be read"),
-        (lambda file: file.write_text(""), "1 report could not be read"),
+        (lambda file: file.write_text(file.read_text()[:5000]), "1 report is missing"),
+        (lambda file: file.write_text(""), "1 report is missing"),
         (
             lambda file: file.write_text(file.read_text().replace('"complete"', '"running"', 1)),
             "node000 cuda:3: its run did not finish",

@@ -1,15 +1,20 @@
-// A CUDA backend with two pretend cards, which run on the CPU.
+// A CUDA backend with pretend cards, which run on the CPU: two, or those that FAKE_CARDS lists.
 #include "fakes/pretend_gpu.hpp"
 #include "os/process.hpp"
+#include "support/text.hpp"
 
 namespace gpuscope::testing {
 namespace {
+
+std::vector<std::string> visible_cards() {
+  return split(os::environment_variable("FAKE_CARDS").value_or("0,1"), ",");
+}
 
 DeviceInfo card(int index) {
   DeviceInfo device = PretendGpu::describe();
   device.id = "cuda:" + std::to_string(index);
   device.gpu = GpuFacts{.compute_capability = 90,
-                        .uuid = "GPU-" + std::to_string(index),
+                        .uuid = "GPU-" + visible_cards().at(static_cast<std::size_t>(index)),
                         .pci_bus_id = "00000000:3B:00.0",
                         .memory_peak_gbps = 10000};
   return device;
@@ -17,12 +22,23 @@ DeviceInfo card(int index) {
 
 class PretendPlugin final : public Plugin {
  public:
-  std::vector<DeviceInfo> devices() override { return {card(0), card(1)}; }
+  std::vector<DeviceInfo> devices() override {
+    std::vector<DeviceInfo> cards;
+    while (cards.size() < visible_cards().size()) {
+      cards.push_back(card(static_cast<int>(cards.size())));
+    }
+    return cards;
+  }
   std::unique_ptr<Backend> open(int index) override {
     if (os::environment_variable("FAKE_BUSY_CARD") == std::to_string(index)) {
       throw Error("the card is busy");
     }
-    return std::make_unique<PretendGpu>(Faults{}, card(index));
+    const auto is_named_in = [&](const char* variable) {
+      return os::environment_variable(variable) == std::to_string(index);
+    };
+    return std::make_unique<PretendGpu>(Faults{.hangs = is_named_in("FAKE_HUNG_CARD"),
+                                               .spoils_peer_copies = is_named_in("FAKE_BAD_LINK")},
+                                        card(index));
   }
   Versions versions() override { return PretendGpu::library_versions(); }
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "backends/selection.hpp"
 #include "fakes/forwarding_backend.hpp"
 #include "support/errors.hpp"
@@ -10,6 +12,24 @@ namespace gpuscope::testing {
 struct Faults {
   std::int64_t free_bytes = 40 * kMiB;
   bool can_pin = true;
+  bool hangs = false;
+  bool spoils_peer_copies = false;
+};
+
+class PretendPeer final : public Peer {
+ public:
+  PretendPeer(std::int64_t bytes, bool spoils)
+      : buffer_(static_cast<std::size_t>(bytes)), spoils_(spoils) {}
+
+  bool is_direct() const override { return true; }
+  void send(const Tensor& from) override {
+    std::copy_n(from.data(), buffer_.size() - (spoils_ ? 4 : 0), buffer_.begin());
+  }
+  void fetch(const Tensor& to) override { std::ranges::copy(buffer_, to.data()); }
+
+ private:
+  std::vector<std::byte> buffer_;
+  bool spoils_;
 };
 
 // A tiny card that runs on the CPU, so that the logic of the GPU-only sections runs everywhere.
@@ -39,6 +59,9 @@ class PretendGpu final : public ForwardingBackend {
   }
 
   std::vector<Kernel> lower(const Operation& operation) override {
+    while (faults_.hangs) {
+      os::sleep_s(1);
+    }
     if (std::holds_alternative<op::Increment>(operation)) {
       return {{.launch = [](const Operands& operands) { ++*static_cast<double*>(operands.out); }}};
     }
@@ -49,6 +72,9 @@ class PretendGpu final : public ForwardingBackend {
     second();
   }
   measure::Work capture(const measure::Work& work) override { return work; }
+  std::unique_ptr<Peer> open_peer(const std::string& /*uuid*/, std::int64_t bytes) override {
+    return std::make_unique<PretendPeer>(bytes, faults_.spoils_peer_copies);
+  }
 
  protected:
   Allocation allocate_bytes(std::int64_t bytes, Space space) override {

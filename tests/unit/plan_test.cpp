@@ -28,8 +28,11 @@ TEST(Plan, Presets) {
   EXPECT_THAT(sections_for({.preset = "llm"}),
               ElementsAre("gemm", "transformer", "sdp", "maxseq", "llm"));
   EXPECT_THAT(sections_for({.preset = "io"}), ElementsAre("bandwidth", "pcie", "overlap"));
-  EXPECT_EQ(sections_for({}).size(), all_sections().size() - 3);
-  EXPECT_EQ(sections_for({.preset = "full"}).size(), all_sections().size());
+  EXPECT_EQ(sections_for({}).size(), all_sections().size() - 5);
+  EXPECT_EQ(sections_for({.preset = "full"}).size(), all_sections().size() - 1);
+  const Names in_a_job = make_plan({.preset = "io"}, /*is_job=*/true).section_names;
+  EXPECT_EQ(in_a_job, (Names{"bandwidth", "pcie", "overlap", "together", "interconnect"}));
+  EXPECT_EQ(make_plan({.only = Names{"conv"}}, /*is_job=*/true).section_names, Names{"conv"});
 }
 
 TEST(Plan, OnlyReachesPastThePresetAndTakesCommasOrSpaces) {

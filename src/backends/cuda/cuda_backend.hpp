@@ -4,6 +4,7 @@
 #include "backends/cuda/cudnn.hpp"
 #include "backends/cuda/event_timer.hpp"
 #include "backends/cuda/gemm.hpp"
+#include "backends/cuda/peer.hpp"
 #include "backends/cuda/queue.hpp"
 
 namespace gpuscope::cuda {
@@ -31,6 +32,11 @@ class CudaBackend final : public Backend {
     queue_.side_by_side(first, second);
   }
   measure::Work capture(const measure::Work& work) override { return queue_.capture(work); }
+
+  void* stream() const override { return queue_.stream(); }
+  std::unique_ptr<Peer> open_peer(const std::string& uuid, std::int64_t bytes) override {
+    return make_peer(queue_, uuid, bytes);
+  }
 
   std::vector<std::string> take_warnings() override;
 

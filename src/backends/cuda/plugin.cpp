@@ -3,22 +3,11 @@
 #include <algorithm>
 
 #include "backends/cuda/cuda_backend.hpp"
+#include "backends/cuda/peer.hpp"
 #include "support/errors.hpp"
 
 namespace gpuscope::cuda {
 namespace {
-
-std::string uuid_text(const cudaUUID_t& uuid) {
-  std::string text = "GPU";
-  int position = 0;
-  for (const char byte : uuid.bytes) {
-    const bool starts_group =
-        position == 0 || (position >= 4 && position <= 10 && position % 2 == 0);
-    text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(byte));
-    ++position;
-  }
-  return text;
-}
 
 std::optional<double> memory_peak_gbps(int index, const cudaDeviceProp& properties) {
   int clock_khz = 0;

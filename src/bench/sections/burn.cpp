@@ -57,6 +57,7 @@ measure::Timing keep_burning(Session& session, Burn& burn, const Metric& metric)
 }  // namespace
 
 void run_burn(Session& session) {
+  session.meet(0);  // The cards of a job burn at once, as they would train.
   std::int64_t covered_bytes = 0;
   std::int64_t products = 0;
   const Case result =

@@ -1,0 +1,201 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "backends/nccl.hpp"
+#include "bench/keys.hpp"
+#include "bench/procedure.hpp"
+#include "bench/workloads/exchange.hpp"
+#include "bench/workloads/reference.hpp"
+#include "support/text.hpp"
+#include "support/units.hpp"
+
+namespace gpuscope::bench {
+namespace {
+
+constexpr std::int64_t kFloatBytes = 4;
+
+void measure_peer(Session& session, Case& one, const std::string& uuid, std::int64_t bytes) {
+  one.workload = format_bytes(bytes);
+  Backend& backend = session.backend();
+  const std::uint32_t seed = session.plan().seed;
+  const Tensor sent = backend.allocate(ElementType::fp32, bytes / kFloatBytes);
+  const Tensor returned = backend.allocate(ElementType::fp32, sent.count);
+  backend.fill(sent, {.distribution = Distribution::pattern, .seed = seed});
+  const std::unique_ptr<Peer> peer = backend.open_peer(uuid, bytes);
+  const auto reset = [&] {
+    backend.poison(returned);
+    peer->send(returned);
+  };
+  const auto check = [&] {
+    peer->fetch(returned);
+    if (const std::int64_t bad = backend.count_off_pattern(returned, seed); bad > 0) {
+      throw WrongResult(fmt::format(
+          "{} of {} elements came back changed from the other card; switch off PCIe's ACS and the "
+          "IOMMU, or check the NVLink (nvidia-smi nvlink -e)",
+          bad, sent.count));
+    }
+    return Check{.method = "elements that differ from their pattern, there and back"};
+  };
+  const Calls calls{.subject = {.call = [&] { peer->send(sent); }, .gate = measure::Gate::off},
+                    .reset = reset,
+                    .check = check};
+  measure_calls(session, one, calls,
+                {.metric = gigabytes_per_s(bytes, std::nullopt), .weight = Weight::heavy});
+  if (!peer->is_direct()) {
+    one.note = "through the host's memory";
+  }
+}
+
+void copy_to_peers(Session& session) {
+  const Seat& seat = session.seat();
+  session.meet(seat.place.turn);
+  for (int turn = 0; turn < seat.turns(); ++turn) {
+    const std::string& uuid = seat.neighbours.at(static_cast<std::size_t>(turn));
+    if (turn == seat.place.turn || uuid.empty()) {
+      continue;
+    }
+    const std::string name = fmt::format("peer_{}", turn);
+    const Case result = session.attempt_shrinking(
+        {name, fmt::format("Copy to card {}", turn)}, [&](Case& one, std::int64_t divisor) {
+          measure_peer(session, one, uuid, 256 * kMiB / divisor);
+        });
+    session.publish(result, "/interconnect", {value_key(name + "_GBps", result)});
+  }
+}
+
+// A rank that cannot go on leaves, and the others notice at their next meeting.
+class Collectives {
+ public:
+  explicit Collectives(Session& session) : session_(&session) {}
+
+  void connect() {
+    const Place& place = session_->seat().place;
+    // The turns at the peers come first.
+    step_ = place.ranks;
+    meet();
+    if (!session_->on_gpu()) {
+      library_ = "MPI";
+      largest_bytes_ = 16 * kMiB;
+      return;
+    }
+    const Nccl nccl;
+    library_ = "NCCL " + nccl.version();
+    largest_bytes_ = kGiB;
+    while (2 * largest_bytes_ > session_->backend().free_bytes() && largest_bytes_ > kMiB) {
+      largest_bytes_ /= kSizeStep;
+    }
+    exchange_ =
+        std::make_unique<Exchange>(session_->backend(), place.rank, largest_bytes_ / kFloatBytes);
+    const Met met =
+        meet(-static_cast<double>(largest_bytes_), place.rank == 0 ? nccl.make_id() : "");
+    largest_bytes_ = static_cast<std::int64_t>(-met.number);
+    communicator_ = nccl.join(met.text, place.rank, place.ranks, session_->backend());
+  }
+
+  // False if it cannot go on.
+  bool sweep(Collective collective) {
+    const int ranks = session_->seat().place.ranks;
+    int row = 0;
+    for (std::int64_t size = 4 * kKiB; size <= largest_bytes_; size *= kSizeStep) {
+      // Each rank's part is a multiple of 16 bytes, as in nccl-tests.
+      const std::int64_t bytes = size - size % (std::int64_t{16} * ranks);
+      if (bytes > 0 && !measure_size(collective, bytes, row++)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+ private:
+  static constexpr std::int64_t kSizeStep = 8;
+
+  Met meet(double number = 0, const std::string& text = "") {
+    Met met = session_->meet(step_++, text, number);
+    if (const int ranks = session_->seat().place.ranks; met.present < ranks) {
+      throw Unsupported(fmt::format("{} of the {} ranks could not take part",
+                                    ranks - std::max(1, met.present), ranks));
+    }
+    return met;
+  }
+
+  // A collective is as slow as its slowest rank.
+  double slowest_ms(const Trial& trial) {
+    const Tried tried =
+        communicator_ ? exchange_->run(*communicator_, trial) : session_->try_through_mpi(trial);
+    if (tried.failure) {
+      throw Error(*tried.failure);
+    }
+    if (tried.wrong_outputs > 0) {
+      throw WrongResult(
+          fmt::format("{} that this rank received were wrong; check the links between the devices",
+                      counted(tried.wrong_outputs, "element")));
+    }
+    return meet(tried.call_ms).number;
+  }
+
+  bool measure_size(Collective collective, std::int64_t bytes, int row) {
+    const Plan& plan = session_->plan();
+    const int ranks = session_->seat().place.ranks;
+    const std::string name = name_of(collective);
+    double call_ms = 0;
+    double bus_gbps = 0;
+    const Case result = session_->attempt(
+        {fmt::format("{}_{}", name, bytes), fmt::format("{}, {}", name, format_bytes(bytes))},
+        [&](Case& one) {
+          one.workload = fmt::format("fp32 over {}", counted(ranks, "rank"));
+          meet();
+          Trial trial{.collective = collective, .count = bytes / kFloatBytes, .samples = 2};
+          const double rough_ms = slowest_ms(trial);
+          trial.calls_per_sample = measure::calls_to_fill(5, rough_ms, 20);
+          trial.samples = plan.iters_heavy.value_or(
+              std::max(3, measure::calls_to_fill(500 * plan.preset.effort.sampling_s,
+                                                 rough_ms * trial.calls_per_sample, 50)));
+          call_ms = slowest_ms(trial);
+          const Metric metric = gigabytes_per_s(bytes, std::nullopt);
+          bus_gbps = metric.from_ms(call_ms) * bus_factor(collective, ranks);
+          one.value = metric.from_ms(call_ms);
+          one.unit = metric.unit;
+          one.higher_is_better = true;
+          one.note = fmt::format("bus {} GB/s", format_significant(bus_gbps));
+          one.implementation = library_;
+          one.check = Check{.method = kExchangeCheck};
+        });
+    session_->publish(result, fmt::format("/interconnect/{}/{}", name, row),
+                      {key("bytes", result, bytes), key("ms", result, call_ms),
+                       value_key("algbw_GBps", result), key("busbw_GBps", result, bus_gbps)});
+    return result.ok();
+  }
+
+  Session* session_;
+  int step_ = 0;
+  std::string library_;
+  std::int64_t largest_bytes_ = 0;
+  std::unique_ptr<Exchange> exchange_;
+  std::unique_ptr<Communicator> communicator_;
+};
+
+}  // namespace
+
+void run_interconnect(Session& session) {
+  if (session.plan().seat) {
+    copy_to_peers(session);
+  }
+  Collectives collectives(session);
+  const Case connected = session.attempt({"collectives", "Collectives"},
+                                         [&](Case& /*one*/) { collectives.connect(); });
+  if (!connected.ok()) {
+    if (session.plan().seat && connected.status == CaseStatus::skipped) {
+      session.warn("there are no figures of collectives: " + connected.reason.value_or(""));
+    }
+    session.publish(connected, "/interconnect", {});
+    return;
+  }
+  for (const Collective collective : kCollectives) {
+    if (!collectives.sweep(collective)) {
+      return;
+    }
+  }
+}
+
+}  // namespace gpuscope::bench

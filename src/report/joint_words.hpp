@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fleet/fleet.hpp"
+#include "report/diagnosis_words.hpp"
+
+namespace gpuscope::report {
+
+struct TitledRows {
+  std::string title;
+  std::string caption;
+  Rows rows;
+};
+
+// Scaling, the peer matrices of the `most_nodes` with the slowest link, and the collectives.
+std::vector<TitledRows> joint_tables(const fleet::Fleet& fleet, std::size_t most_nodes);
+
+}  // namespace gpuscope::report

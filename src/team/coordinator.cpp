@@ -1,0 +1,218 @@
+#include "team/coordinator.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "team/seating.hpp"
+
+namespace gpuscope::team {
+
+Coordinator::Coordinator(int ranks, std::string job, double silence_s, double now_s)
+    // A rank's first word may wait as long for its driver.
+    : ranks_(static_cast<std::size_t>(ranks), Attendant{.heard_s = now_s + silence_s}),
+      job_(std::move(job)),
+      silence_s_(silence_s),
+      ticked_s_(now_s),
+      beaten_s_(now_s) {}
+
+void Coordinator::receive(int rank, const Message& message, double now_s) {
+  const auto at = static_cast<std::size_t>(rank);
+  Attendant& one = ranks_.at(at);
+  if (one.presence != Presence::here) {
+    return;
+  }
+  one.heard_s = now_s;
+  if (const auto* const hello = std::get_if<Hello>(&message)) {
+    one.hello = *hello;
+  } else if (const auto* const meeting = std::get_if<bench::Meeting>(&message)) {
+    one.waits_at = *meeting;
+  } else if (const auto* const standing = std::get_if<Standing>(&message)) {
+    one.so_far = standing->so_far;
+  } else if (const auto* const remark = std::get_if<Remark>(&message)) {
+    if (remarks_.insert(remark->warning).second) {
+      warn(fmt::format("{}: {}", name_of(at), remark->warning));
+    }
+  } else if (const auto* const left = std::get_if<Left>(&message)) {
+    one.presence = Presence::left;
+    if (left->failure) {
+      fail(at, Presence::left, {"failure", *left->failure, "run it alone to see more"});
+    }
+  }
+}
+
+void Coordinator::tick(double now_s) {
+  // After Ctrl-Z, or a slow disk, it is this process that was away.
+  if (const double away_s = now_s - std::exchange(ticked_s_, now_s); away_s > beat_s(silence_s_)) {
+    for (Attendant& one : ranks_) {
+      one.heard_s = std::max(one.heard_s, std::min(now_s, one.heard_s + away_s));
+    }
+  }
+  if (stopped_s_) {
+    return;
+  }
+  notice_silence(now_s);
+  const auto all_here = [&](const auto& is_so) {
+    return std::ranges::all_of(
+        ranks_, [&](const Attendant& one) { return one.presence != Presence::here || is_so(one); });
+  };
+  if (!are_seated_ && all_here([](const Attendant& one) { return one.hello.has_value(); })) {
+    seat_everyone();
+  }
+  if (all_here([](const Attendant& one) { return one.waits_at.has_value(); })) {
+    release_earliest();
+  }
+  if (now_s - beaten_s_ > beat_s(silence_s_)) {
+    beaten_s_ = now_s;
+    tell_all(Beat{});
+  }
+}
+
+void Coordinator::stop(double now_s) {
+  if (!stopped_s_) {
+    stopped_s_ = now_s;
+    tell_all(Stop{});
+  }
+}
+
+bool Coordinator::is_over() const {
+  // Open MPI kills a second after it has asked.
+  constexpr double kMomentS = 0.5;
+  return are_separate_ || (stopped_s_ && ticked_s_ - *stopped_s_ > kMomentS) ||
+         std::ranges::count(ranks_, Presence::here, &Attendant::presence) == 0;
+}
+
+bool Coordinator::all_answer() const {
+  return !stopped_s_ && std::ranges::count(ranks_, Presence::lost, &Attendant::presence) == 0;
+}
+
+void Coordinator::notice_silence(double now_s) {
+  const auto is_silent_for = [&](const Attendant& one, double seconds) {
+    return one.presence == Presence::here && now_s - one.heard_s > seconds;
+  };
+  // Every letter passes through rank 0's MPI, so when all fall silent that is the likelier fault.
+  const bool is_cut_off =
+      ranks_.size() > 2 && std::all_of(ranks_.begin() + 1, ranks_.end(), [&](const Attendant& one) {
+        return one.presence == Presence::lost || is_silent_for(one, silence_s_ / 2);
+      });
+  for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+    if (is_silent_for(ranks_[rank], silence_s_)) {
+      const std::string evidence = fmt::format("it gave no answer for {} s", silence_s_);
+      fail(rank, Presence::lost,
+           is_cut_off ? bench::Problem{"cut-off", evidence + ", and nor did any other rank",
+                                       "check the network of rank 0's host, and of MPI"}
+                      : bench::Problem{"no-answer", evidence,
+                                       "check that its host is up, and look at dmesg there"});
+      mail_.emplace_back(rank, Stop{});
+    }
+  }
+}
+
+void Coordinator::seat_everyone() {
+  are_seated_ = true;
+  std::vector<std::optional<Hello>> hellos;
+  std::set<std::string> folders;
+  for (const Attendant& one : ranks_) {
+    hellos.push_back(one.hello);
+    if (one.hello) {
+      folders.insert(one.hello->out);
+    }
+  }
+  if (folders.size() > 1) {
+    are_separate_ = true;
+    tell_all(GoAlone{});
+    return;
+  }
+  const std::vector<Maybe<Welcome>> seats = seat_ranks(hellos, job_);
+  for (std::size_t rank = 0; rank < seats.size(); ++rank) {
+    if (seats[rank]) {
+      mail_.emplace_back(rank, *seats[rank]);
+    } else if (ranks_[rank].presence == Presence::here) {
+      fail(rank, Presence::left, {"failure", seats[rank].reason()});
+    }
+  }
+  const std::optional<Hello>& own = ranks_.front().hello;
+  if (own && own->request.kind == DeviceRequest::Kind::automatic && seats.front() &&
+      !seats.front()->card) {
+    warn(fmt::format("measuring the CPUs, because {}", own->cards.reason()));
+  }
+}
+
+void Coordinator::release_earliest() {
+  const auto point_of = [](const bench::Meeting& one) { return std::pair(one.section, one.step); };
+  std::optional<bench::Meeting> earliest;
+  std::vector<std::size_t> present;
+  for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+    const std::optional<bench::Meeting>& meeting = ranks_[rank].waits_at;
+    if (ranks_[rank].presence != Presence::here || !meeting) {
+      continue;
+    }
+    if (!earliest || point_of(*meeting) < point_of(*earliest)) {
+      earliest = meeting;
+      present.clear();
+    }
+    if (point_of(*meeting) == point_of(*earliest)) {
+      earliest->number = std::max(earliest->number, meeting->number);
+      present.push_back(rank);
+    }
+  }
+  if (!earliest) {
+    return;
+  }
+  latest_ = earliest;
+  const bench::Met met{static_cast<int>(present.size()), earliest->text, earliest->number};
+  for (const std::size_t rank : present) {
+    ranks_[rank].waits_at.reset();
+    mail_.emplace_back(rank, met);
+  }
+}
+
+void Coordinator::tell_all(const Message& message) {
+  for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+    if (ranks_[rank].presence != Presence::lost) {
+      mail_.emplace_back(rank, message);
+    }
+  }
+}
+
+void Coordinator::fail(std::size_t rank, Presence presence, bench::Problem trouble) {
+  fresh_warnings_.push_back(fmt::format("{} is out: {}", name_of(rank), trouble.evidence));
+  ranks_[rank].presence = presence;
+  ranks_[rank].trouble = std::move(trouble);
+}
+
+void Coordinator::warn(const std::string& text) {
+  constexpr std::size_t kMostWarnings = 30;
+  if (warnings_.size() <= kMostWarnings) {
+    warnings_.push_back(warnings_.size() < kMostWarnings
+                            ? text
+                            : "there are more warnings, each in its rank's own report");
+    fresh_warnings_.push_back(warnings_.back());
+  }
+}
+
+std::string Coordinator::name_of(std::size_t rank) const {
+  const std::optional<Hello>& hello = ranks_[rank].hello;
+  return fmt::format("rank {}{}", rank, hello ? " on " + hello->host : "");
+}
+
+fleet::Gathered Coordinator::gathered() const {
+  fleet::Gathered gathered{.warnings = warnings_};
+  for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+    const Attendant& one = ranks_[rank];
+    if (!one.so_far) {
+      gathered.missing.push_back(
+          fmt::format("{} has no report: {}", name_of(rank),
+                      one.trouble ? one.trouble->evidence : "it had not begun"));
+      continue;
+    }
+    fleet::Entrant& entrant = gathered.entrants.emplace_back(*one.so_far);
+    if (one.trouble) {
+      entrant.status = bench::Progress::failed;
+      entrant.problems.insert(entrant.problems.begin(), *one.trouble);
+    }
+  }
+  return gathered;
+}
+
+}  // namespace gpuscope::team

@@ -1,0 +1,126 @@
+#include "team/seating.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "backends/plugins.hpp"
+#include "os/clock.hpp"
+#include "os/process.hpp"
+#include "support/text.hpp"
+
+namespace gpuscope::team {
+namespace {
+
+using Kind = DeviceRequest::Kind;
+using Hellos = std::vector<std::optional<Hello>>;
+
+Maybe<std::vector<Card>> visible_cards() try {
+  std::vector<Card> cards;
+  for (const DeviceInfo& device : (*load_cuda_plugin())->devices()) {
+    const GpuFacts gpu = device.gpu.value_or(GpuFacts{});
+    cards.push_back({static_cast<int>(cards.size()), gpu.uuid, gpu.pci_bus_id});
+  }
+  return cards;
+} catch (const Error& error) {
+  return Missing{error.what()};
+}
+
+std::string too_many_ranks(const Hellos& hellos, const std::string& host) {
+  std::int64_t ranks = 0;
+  std::set<std::string> uuids;
+  for (const std::optional<Hello>& hello : hellos) {
+    if (hello && hello->host == host && hello->cards) {
+      ++ranks;
+      std::ranges::transform(*hello->cards, std::inserter(uuids, uuids.end()), &Card::uuid);
+    }
+  }
+  if (ranks > std::ssize(uuids)) {
+    return fmt::format(
+        "there are more ranks than GPUs: {} on {}, which see {}; start one rank for each GPU",
+        counted(ranks, "rank"), host, counted(std::ssize(uuids), "GPU"));
+  }
+  return fmt::format(
+      "two ranks on {} are left with the same GPU; leave out --device cuda:N, or give each its own "
+      "in CUDA_VISIBLE_DEVICES",
+      host);
+}
+
+// By UUID: under Slurm's binding every rank calls its own card cuda:0.
+Maybe<Card> take_card(const Hellos& hellos, const Hello& hello, std::set<std::string>& taken) {
+  if (!hello.cards) {
+    return Missing{hello.cards.reason()};
+  }
+  const bool is_named = hello.request.kind == Kind::cuda;
+  if (is_named && hello.request.index >= std::ssize(*hello.cards)) {
+    return Missing{fmt::format("there is no device cuda:{}", hello.request.index)};
+  }
+  for (const Card& card : *hello.cards) {
+    if ((!is_named || card.index == hello.request.index) && taken.insert(card.uuid).second) {
+      return card;
+    }
+  }
+  throw UsageError(too_many_ranks(hellos, hello.host));
+}
+
+}  // namespace
+
+Maybe<std::vector<Card>> take_census(double timeout_s) {
+  os::ChildProcess child(
+      [](os::LineSocket& parent) { parent.send(encode(Hello{.cards = visible_cards()})); });
+  const double deadline_s = os::monotonic_s() + timeout_s;
+  while (!child.socket().finished() && os::monotonic_s() < deadline_s && os::stop_signal() == 0) {
+    if (const auto line = child.socket().read_line(100)) {
+      return std::get<Hello>(decode(*line)).cards;
+    }
+  }
+  return Missing{"the NVIDIA driver gave no answer; look for Xid errors in dmesg"};
+}
+
+std::vector<Maybe<Welcome>> seat_ranks(const Hellos& hellos, const std::string& job) {
+  const auto any = [&](const auto& is_so) {
+    return std::ranges::any_of(hellos, [&](const auto& hello) { return hello && is_so(*hello); });
+  };
+  // A node that has lost its GPUs must be named, and not measured as a CPU.
+  const bool on_gpus = any([](const Hello& hello) {
+    return hello.cards || hello.request.kind == Kind::cuda || hello.request.kind == Kind::all;
+  });
+  const auto first = std::ranges::find_if(hellos, &std::optional<Hello>::has_value);
+  if (any([&](const Hello& hello) { return hello.work != first->value_or(hello).work; })) {
+    throw UsageError("the ranks were asked to measure different things; give all the same flags");
+  }
+  std::vector<Maybe<Welcome>> seats(hellos.size(), Missing{"it gave no answer"});
+  std::set<std::string> taken;
+  std::map<std::string, std::vector<std::pair<std::size_t, std::optional<Card>>>> by_host;
+  for (std::size_t rank = 0; rank < hellos.size(); ++rank) {
+    const std::optional<Hello>& hello = hellos[rank];
+    if (hello && !on_gpus) {
+      by_host[hello->host].emplace_back(rank, std::nullopt);
+    } else if (hello) {
+      const Maybe<Card> card = take_card(hellos, *hello, taken);
+      seats[rank] = Missing{card.reason()};
+      if (card) {
+        by_host[hello->host].emplace_back(rank, *card);
+      }
+    }
+  }
+  if (by_host.empty()) {
+    throw UsageError(seats.front().reason());
+  }
+  for (const auto& [host, ranks] : by_host) {
+    bench::Seat seat{.place = {.job = job, .ranks = static_cast<int>(hellos.size())}};
+    for (const auto& [rank, card] : ranks) {
+      seat.neighbours.push_back(card ? card->uuid : "");
+    }
+    for (const auto& [rank, card] : ranks) {
+      seat.place.rank = static_cast<int>(rank);
+      seats[rank] = Welcome{seat, card};
+      ++seat.place.turn;
+    }
+  }
+  return seats;
+}
+
+}  // namespace gpuscope::team

@@ -1,0 +1,114 @@
+"""`mpirun gpuscope bench`, under real launchers."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import fake_libraries, valid
+from jobs import assert_collectives, finish, fleet_in, launch, own_report, statuses, wait_for
+
+BOTH = pytest.mark.parametrize("kind", ["openmpi", "mpich"])
+CPU = ("--device", "cpu")
+BRIEF = (*CPU, "--only", "accuracy")
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+CARDS = {**fake_libraries("driver", "cublas", "nccl"), **ONE_THREAD}
+
+
+@BOTH
+def test_four_ranks_give_one_report(gpuscope, kind):
+    arguments = (*CPU, "--only", "accuracy,interconnect", "--json")
+    out, _ = finish(launch(gpuscope, 4, *arguments, kind=kind, env=ONE_THREAD))
+    fleet = fleet_in()
+    assert json.loads(out)["fleet"] == fleet
+    assert statuses(fleet) == dict.fromkeys(range(4), "complete")
+    assert_collectives(fleet, 4)
+
+
+def test_a_rank_with_a_rival_on_its_core_is_named(gpuscope):
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        pytest.skip("one core")
+    # The ranks take turns, so the healthy ones can share a core.
+    pin = f"taskset -cp $(( RANK == 2 ? {cores[-1]} : {cores[0]} )) $$ >/dev/null"
+    spin = ["taskset", "-c", str(cores[-1]), "sh", "-c", "while :; do :; done"]
+    rivals = [subprocess.Popen(spin) for _ in range(2)]
+    try:
+        arguments = (*CPU, "--only", "bandwidth,activations", "--skip", "together", "--check")
+        out, _ = finish(launch(gpuscope, 4, *arguments, "--iters", "15", before=pin), status=1)
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.wait()
+    worst = fleet_in()["outliers"][0]
+    assert (worst["rank"], worst["cause"]) == (2, "busy-host")
+    assert "cpu (rank 2): " in out
+    assert "\x1b" not in out
+
+
+def freeze_when_measuring(rank):
+    wait_for(Path(f"job/rank{rank}/report.json").exists)
+    os.kill(int(Path(f"pid{rank}").read_text()), signal.SIGSTOP)
+
+
+@BOTH
+def test_a_frozen_rank_is_named_and_the_others_finish(gpuscope, kind):
+    job = launch(gpuscope, 3, *BRIEF, "--burn", "1s", "--timeout", "4s", kind=kind, env=ONE_THREAD)
+    freeze_when_measuring(2)
+    _, errors = finish(job, status=None)
+    assert " is out: it gave no answer for 4 s" in errors
+    assert [own_report(rank)["meta"]["status"] for rank in (0, 1)] == ["complete"] * 2
+    fleet = fleet_in()
+    # It may have been frozen before its first word got out.
+    assert statuses(fleet).get(2) == "failed" or fleet["missing"][0].startswith("rank 2 on ")
+
+
+def test_the_others_finish_without_rank_0(gpuscope):
+    job = launch(gpuscope, 3, *BRIEF, "--burn", "1s", "--timeout", "3s", env=ONE_THREAD)
+    wait_for(Path("job/report.json").exists)
+    freeze_when_measuring(0)
+    _, errors = finish(job, status=None)
+    assert "rank 0 gave rank 1 no answer" in errors
+    assert [own_report(rank)["meta"]["status"] for rank in (1, 2)] == ["complete"] * 2
+
+
+def test_a_rank_that_never_starts_is_named(gpuscope):
+    never = '[ "$RANK" != 1 ] || exec sleep 300'
+    _, errors = finish(launch(gpuscope, 3, *BRIEF, "--timeout", "2s", before=never), status=None)
+    assert errors.count("rank 1 never started") == 1
+    assert [own_report(rank)["meta"]["status"] for rank in (0, 2)] == ["complete"] * 2
+
+
+def test_ranks_keep_to_the_cards_that_they_were_given(with_backends):
+    bind = "export FAKE_CARDS=$((7 - RANK))"
+    finish(launch(with_backends(99), 2, "--only", "interconnect", before=bind, env=CARDS))
+    fleet = fleet_in()
+    cards = [(one["device"], one["uuid"]) for one in fleet["members"]]
+    assert cards == [("cuda:0", "GPU-7"), ("cuda:0", "GPU-6")]
+    assert_collectives(fleet, 2)
+
+
+def test_more_ranks_than_gpus_is_an_error(with_backends):
+    out, errors = finish(launch(with_backends(99), 3, env=CARDS), status=2)
+    assert errors.count("there are more ranks than GPUs: 3 ranks on ") == 1
+    assert (out, list(Path("job").iterdir())) == ("", [])
+
+
+def test_ranks_with_folders_of_their_own_are_separate_runs(gpuscope):
+    finish(launch(gpuscope, 2, *BRIEF, before='set -- "$@" --out own$RANK'))
+    for rank in (0, 1):
+        assert valid(json.loads(Path(f"own{rank}/report.json").read_text()))["accuracy"]
+
+
+def test_without_mpi_each_rank_measures_on_its_own(gpuscope):
+    for rank in ("0", "1"):
+        env = {"SLURM_PROCID": rank, "SLURM_STEP_NUM_TASKS": "2", "GPUSCOPE_MPI": "libnone.so"}
+        done = gpuscope.run("bench", *BRIEF, "--out", "job", env=env)
+        assert done.returncode == 0
+        assert "no MPI library was found" in done.stderr
+    assert valid(json.loads(Path("job/report.json").read_text()))["accuracy"]
+    assert gpuscope.run("report", "job/rank0", "job/rank1", "--out", "all").returncode == 0
+    assert statuses(fleet_in("all")) == {0: "complete", 1: "complete"}
+    assert "MPI" not in gpuscope.run("bench", *BRIEF, "--alone", env=env).stderr

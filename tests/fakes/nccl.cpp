@@ -1,0 +1,112 @@
+// NCCL for pretend cards: the ranks meet in a file that the id names, and sum on the CPU.
+// FAKE_NCCL_WRONG names a rank that leaves itself out of its sums.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <string>
+
+namespace {
+
+constexpr std::size_t kSlotFloats = std::size_t{4} << 20U;
+constexpr int kInvalidArgument = 4;
+
+struct Id {
+  char path[128];
+};
+
+struct Board {
+  std::atomic<int> arrivals;
+  float slots[4][kSlotFloats];
+};
+
+struct Comm {
+  Board* board = nullptr;
+  int rank = 0;
+  int ranks = 0;
+  int meetings = 0;
+
+  void meet() {
+    ++board->arrivals;
+    for (++meetings; board->arrivals < meetings * ranks;) {
+      ::usleep(50);
+    }
+  }
+
+  void lay_out(const float* in, std::size_t count) {
+    std::copy_n(in, count, board->slots[rank]);
+    meet();
+  }
+
+  void sum(float* out, std::size_t first, std::size_t count) {
+    const char* const wrong = std::getenv("FAKE_NCCL_WRONG");
+    std::fill_n(out, count, 0);
+    for (int other = 0; other < ranks; ++other) {
+      if (other != rank || wrong == nullptr || std::stoi(wrong) != rank) {
+        std::transform(out, out + count, board->slots[other] + first, out, std::plus{});
+      }
+    }
+    meet();
+  }
+};
+
+}  // namespace
+
+extern "C" {
+
+const char* ncclGetErrorString(int /*status*/) { return "invalid argument"; }
+
+int ncclGetVersion(int* version) {
+  *version = 29901;
+  return 0;
+}
+
+int ncclGetUniqueId(Id* id) {
+  *id = {"nccl-\xff-XXXXXX"};  // A real id is not text.
+  const int file = ::mkstemp(id->path);
+  return ::ftruncate(file, sizeof(Board)) == 0 && ::close(file) == 0 ? 0 : kInvalidArgument;
+}
+
+int ncclCommInitRank(Comm** comm, int ranks, Id id, int rank) {
+  static Comm own;
+  void* const board = ::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED,
+                             ::open(id.path, O_RDWR), 0);
+  if (board == MAP_FAILED) {
+    return kInvalidArgument;
+  }
+  own = {static_cast<Board*>(board), rank, ranks};
+  own.meet();
+  ::unlink(id.path);
+  *comm = &own;
+  return 0;
+}
+
+int ncclCommAbort(Comm* comm) { return ::munmap(comm->board, sizeof(Board)); }
+
+int ncclAllReduce(const float* in, float* out, std::size_t count, int /*type*/, int /*op*/,
+                  Comm* comm, void* /*stream*/) {
+  comm->lay_out(in, count);
+  comm->sum(out, 0, count);
+  return 0;
+}
+
+int ncclReduceScatter(const float* in, float* out, std::size_t count, int /*type*/, int /*op*/,
+                      Comm* comm, void* /*stream*/) {
+  comm->lay_out(in, count * static_cast<std::size_t>(comm->ranks));
+  comm->sum(out, count * static_cast<std::size_t>(comm->rank), count);
+  return 0;
+}
+
+int ncclAllGather(const float* in, float* out, std::size_t count, int /*type*/, Comm* comm,
+                  void* /*stream*/) {
+  comm->lay_out(in, count);
+  for (int other = 0; other < comm->ranks; ++other) {
+    out = std::copy_n(comm->board->slots[other], count, out);
+  }
+  comm->meet();
+  return 0;
+}
+}
