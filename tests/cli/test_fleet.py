@@ -57,6 +57,14 @@ def test_the_slow_cards_are_named_and_no_others(gpuscope):
     assert gpuscope.run("report", "cards").returncode == 0
 
 
+@pytest.mark.parametrize(("count", "named"), [(15, {1}), (16, {1, 2, 3})])
+def test_one_of_a_few_cpus_must_be_far_behind_in_most_figures(gpuscope, count, named):
+    speeds = {1: {"all": 0.7}, 2: {"all": 0.8}, 3: {"gemm": 0.5}}
+    for number in range(count):
+        card(number, speeds.get(number), device="cpu", hostname=f"node{number}")
+    assert accused(survey(gpuscope, status=1)) == named
+
+
 def test_the_figures_of_a_distribution(gpuscope):
     for number, speed in enumerate((0.96, 0.98, 1, 1.02, 1.5)):
         card(number, {"all": speed}, spread=0)

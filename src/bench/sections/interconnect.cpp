@@ -37,9 +37,10 @@ void measure_peer(Session& session, Case& one, const std::string& uuid, std::int
     }
     return Check{.method = "elements that differ from their pattern, there and back"};
   };
-  const Calls calls{.subject = {.call = [&] { peer->send(sent); }, .gate = measure::Gate::off},
-                    .reset = reset,
-                    .check = check};
+  Calls calls;
+  calls.subject = {.call = [&] { peer->send(sent); }, .gate = measure::Gate::off};
+  calls.reset = reset;
+  calls.check = check;
   measure_calls(session, one, calls,
                 {.metric = gigabytes_per_s(bytes, std::nullopt), .weight = Weight::heavy});
   if (!peer->is_direct()) {
