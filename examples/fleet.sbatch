@@ -21,6 +21,7 @@ if [ -z "${SLURM_MPI_TYPE:-}" ] && scontrol show config | grep -E '^MpiDefault *
   fi
 fi
 
-# Unbound, since gpuscope moves each rank next to its card. A rank that dies must not end the others.
+# Unbound, since gpuscope moves each rank next to its card. Ranks end together, so one that is still
+# there 30 s after the first has hung.
 exec srun --ntasks-per-node="$ranks_per_node" --cpu-bind=none --kill-on-bad-exit=0 --wait=30 \
   gpuscope bench --preset quick --check --no-open --out "gpuscope-results/job-$SLURM_JOB_ID" "$@"

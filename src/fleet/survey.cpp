@@ -217,9 +217,10 @@ class Survey {
     const auto unjudged = std::ranges::count_if(
         members, [&](std::size_t member) { return !fleet_.members[member].standing; });
     if (unjudged > 0) {
-      fleet_.warnings.push_back(fmt::format(
-          "{} of {} could not be judged: that takes {} of a model with the same measure of speed",
-          counted(unjudged, "report"), group.model, kFewestJudged));
+      fleet_.warnings.push_back(
+          fmt::format("{} of {} could not be judged: that takes a figure of speed, such as gemm's, "
+                      "from {} of a model",
+                      counted(unjudged, "report"), group.model, kFewestJudged));
     }
     if (!unlike.empty()) {
       fleet_.warnings.push_back(fmt::format(

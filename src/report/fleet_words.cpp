@@ -60,8 +60,10 @@ std::string title_of(const fleet::Fleet& fleet) {
   std::string title = fmt::format("{} of {} {} slow", fleet.outliers.size(), counted(judged, noun),
                                   fleet.outliers.size() == 1 ? "is" : "are");
   if (fleet.outliers.empty()) {
-    title = judged == 0 ? fmt::format("{}: too few alike to compare",
-                                      counted(std::ssize(fleet.members), noun))
+    const bool has_enough = std::ranges::any_of(
+        fleet.groups, [](const fleet::Group& one) { return one.count >= fleet::kFewestJudged; });
+    title = judged == 0 ? fmt::format("{}: {} to compare", counted(std::ssize(fleet.members), noun),
+                                      has_enough ? "no figure of speed" : "too few alike")
                         : fmt::format("None of {} is slower than its like", counted(judged, noun));
   }
   const auto troubled = count(&fleet::Member::has_trouble) -

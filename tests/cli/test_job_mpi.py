@@ -20,7 +20,8 @@ CARDS = {**fake_libraries("driver", "cublas", "nccl"), **ONE_THREAD}
 @BOTH
 def test_four_ranks_give_one_report(gpuscope, kind):
     arguments = (*CPU, "--only", "accuracy,interconnect", "--json")
-    out, _ = finish(launch(gpuscope, 4, *arguments, kind=kind, env=ONE_THREAD))
+    out, errors = finish(launch(gpuscope, 4, *arguments, kind=kind, env=ONE_THREAD))
+    assert "4 devices: no figure of speed to compare" in errors
     fleet = fleet_in()
     assert json.loads(out)["fleet"] == fleet
     assert statuses(fleet) == dict.fromkeys(range(4), "complete")
