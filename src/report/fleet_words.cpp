@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 
+#include "fleet/survey.hpp"
 #include "report/text.hpp"
 #include "support/text.hpp"
 
