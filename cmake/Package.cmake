@@ -8,6 +8,7 @@ configure_file(cmake/Relocate.cmake Relocate.cmake @ONLY)
 install(SCRIPT ${PROJECT_BINARY_DIR}/Relocate.cmake)
 install(FILES README.md DESTINATION share/gpuscope)
 install(DIRECTORY docs schemas DESTINATION share/gpuscope)
+install(PROGRAMS examples/fleet.sbatch DESTINATION share/gpuscope/examples)
 
 if(GPUSCOPE_CUDA)
   string(REGEX MATCH "^[0-9]+" cuda_major ${CMAKE_CUDA_COMPILER_VERSION})

@@ -42,7 +42,7 @@ class NcclCommunicator final : public Communicator {
         all_reduce_(nccl_function<NcclReduce>(library, "ncclAllReduce")),
         all_gather_(nccl_function<NcclGather>(library, "ncclAllGather")),
         reduce_scatter_(nccl_function<NcclReduce>(library, "ncclReduceScatter")),
-        // ncclCommDestroy may wait for ranks that are waiting for this one.
+        // Unlike ncclCommDestroy, it stops collectives that are under way.
         handle_(nullptr, nccl_function<int(void*)>(library, "ncclCommAbort")),
         stream_(stream),
         rank_(rank),

@@ -29,12 +29,16 @@ struct Meeting {
   int step = 0;
   std::string text;
   double number = 0;
+  // Until its next meeting the rank is in a library that waits for all the others, and for ever.
+  bool binds = false;
 };
 
 struct Met {
   int present = 0;    // How many were at this point.
   std::string text;   // That of the lowest rank.
   double number = 0;  // The largest.
+  // The UUIDs of the cards whose ranks have left the job.
+  std::vector<std::string> cards_out;
 };
 
 // Samples of one collective, over an array of `count` elements in all.

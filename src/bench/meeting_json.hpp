@@ -15,12 +15,14 @@ void fields(const auto& io, Is<Meeting> auto& meeting) {
   io("step", meeting.step);
   io("text", meeting.text);
   io("number", meeting.number);
+  io("binds", meeting.binds);
 }
 
 void fields(const auto& io, Is<Met> auto& met) {
   io("present", met.present);
   io("text", met.text);
   io("number", met.number);
+  io("cards_out", met.cards_out);
 }
 
 void fields(const auto& io, Is<Trial> auto& trial) {

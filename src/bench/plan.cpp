@@ -150,10 +150,17 @@ void add_burn(Plan& plan, const Options& options, const std::string& duration) {
   plan.sections.push_back(burn_section());
 }
 
+// Work that the user has set may take any time, but no card may hold up a whole job for ever.
+std::optional<double> default_patience_s(bool work_is_set, bool is_job) {
+  if (!work_is_set) {
+    return 600;
+  }
+  return is_job ? std::optional(3600.0) : std::nullopt;
+}
+
 }  // namespace
 
 Plan make_plan(const Options& options, bool is_job) {
-  constexpr double kPatienceS = 600;
   const Preset preset = find_preset(options.preset.value_or("standard"));
   const std::optional<int> all = parse_count("--iters", options.iters);
   const std::optional<int> light = parse_count("--iters-light", options.iters_light);
@@ -171,7 +178,7 @@ Plan make_plan(const Options& options, bool is_job) {
             .attention_mode = parse_attention_mode(options.sdp),
             .attention_lengths = parse_lengths(options.llm_seq),
             .search_limits = parse_search_limits(options),
-            .patience_s = work_is_set ? std::nullopt : std::optional(kPatienceS)};
+            .patience_s = default_patience_s(work_is_set, is_job)};
   if (options.burn) {
     add_burn(plan, options, *options.burn);
   }

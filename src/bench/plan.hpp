@@ -48,9 +48,8 @@ struct Plan {
   std::optional<std::vector<std::int64_t>> attention_lengths;
   SearchLimits search_limits;
   std::optional<double> burn_s;
-  // A case that takes longer has hung. There is no limit where the user has set the amount of work.
-  std::optional<double> patience_s;
-  double silence_s = 60;  // A rank that says nothing for longer is lost.
+  std::optional<double> patience_s;  // A case that takes longer has hung.
+  double silence_s = 60;             // A rank that says nothing for longer is lost.
   std::optional<Seat> seat;
 };
 

@@ -29,10 +29,6 @@ const Seat& Session::seat() const {
   return *plan_->seat;
 }
 
-Met Session::meet(int step, const std::string& text, double number) const {
-  return std::get<Met>(ask_(Meeting{.step = step, .text = text, .number = number}));
-}
-
 void Session::note_throttling() const {
   if (sensors_) {
     if (const auto reasons = (*sensors_)->read().throttle_reasons) {

@@ -41,7 +41,8 @@ class Session {
   // Throws Unsupported in a run of one device.
   const Seat& seat() const;
   // Within a section, `step` must rise from one meeting to the next.
-  Met meet(int step, const std::string& text = "", double number = 0) const;
+  Met meet(const Meeting& meeting) const { return std::get<Met>(ask_(meeting)); }
+  Met meet(int step) const { return meet(Meeting{.step = step}); }
   Tried try_through_mpi(const Trial& trial) const { return std::get<Tried>(ask_(trial)); }
 
   // Runs one case; whatever `body` throws becomes the case's status.

@@ -102,6 +102,7 @@ class Supervisor {
 
   void operator()(const CaseFinished& event) {
     in_flight_.reset();
+    has_given_up_ = has_given_up_ || !event.result.ok();
     result_.cases.push_back(event.result);
     if (event.result.power) {
       note_throttling(event.result.power->throttle_reasons);
@@ -131,10 +132,7 @@ class Supervisor {
         !known.other_processes || (others && *others > *known.other_processes)) {
       known.other_processes = others;
     }
-    const bool faulty = std::ranges::any_of(result_.cases, [&](const Case& one) {
-      return one.section == section().name && one.is_fault();
-    });
-    end_section(faulty ? Progress::failed : Progress::complete);
+    finish_section();
   }
 
   void operator()(const SensorsRead& event) {
@@ -154,7 +152,10 @@ class Supervisor {
 
   void operator()(Asked event) {
     if (auto* const meeting = std::get_if<Meeting>(&event.question)) {
-      meeting->section = static_cast<int>(result_.sections.size() - remaining_.sections.size());
+      meeting->section = section_number();
+      is_bound_ = meeting->binds;
+      has_given_up_ = false;
+      stranded_s_.reset();
     }
     to_worker_->post(encode_answer(observer_->ask(event.question)));
   }
@@ -189,8 +190,14 @@ class Supervisor {
           heard_at_s = os::monotonic_s();
         }
       }
+      if (is_stranded()) {
+        leave_collectives();
+        return;
+      }
+      // A rank that is lost must be noticed before those that wait for it are blamed.
+      const double extra_s = is_bound_ ? 3 * grace_s() : 0;
       if (const auto limit_s = remaining_.patience_s;
-          limit_s && os::monotonic_s() - heard_at_s > *limit_s) {
+          limit_s && os::monotonic_s() - heard_at_s > *limit_s + extra_s) {
         give_up_after(*limit_s);
         return;
       }
@@ -211,10 +218,35 @@ class Supervisor {
     }
   }
 
+  // For a worker to come out of a collective by itself.
+  double grace_s() const { return remaining_.silence_s / 6; }
+
+  bool is_stranded() {
+    if (is_bound_ && !stranded_s_ && (has_given_up_ || observer_->is_deserted(section_number()))) {
+      stranded_s_ = os::monotonic_s();
+    }
+    return is_bound_ && stranded_s_ && os::monotonic_s() - *stranded_s_ > grace_s();
+  }
+
+  void leave_collectives() {
+    if (const std::optional<Case> waiting = std::exchange(in_flight_, std::nullopt)) {
+      const std::string reason = "it waited for a rank that could not go on";
+      result_.cases.push_back(without_figures(*waiting, CaseStatus::skipped, reason));
+      (*this)(Warning{"figures of collectives are missing: " + reason});
+    }
+    finish_section();
+  }
+
   void give_up_after(double limit_s) {
-    const bool is_joint = !remaining_.sections.empty() && remaining_.sections.front().is_joint;
-    lose_section(fmt::format("the device{} gave no answer for {} s; look for Xid errors in dmesg",
-                             is_joint ? ", or one that it waited for," : "", limit_s));
+    // Every rank hangs alike, so the later sections may yet show whose fault it was.
+    if (is_bound_) {
+      lose_section(fmt::format(
+          "the collective did not end within {} s; run with NCCL_DEBUG=WARN for the cause",
+          limit_s));
+      return;
+    }
+    lose_section(
+        fmt::format("the device gave no answer for {} s; look for Xid errors in dmesg", limit_s));
     // Or every other rank would wait as long again in each section.
     while (remaining_.seat && !remaining_.sections.empty()) {
       end_section(Progress::not_run);
@@ -231,11 +263,22 @@ class Supervisor {
   }
 
   // The one that is running, or that comes next.
+  int section_number() const {
+    return static_cast<int>(result_.sections.size() - remaining_.sections.size());
+  }
   SectionResult& section() {
-    return result_.sections.at(result_.sections.size() - remaining_.sections.size());
+    return result_.sections.at(static_cast<std::size_t>(section_number()));
+  }
+
+  void finish_section() {
+    const bool faulty = std::ranges::any_of(result_.cases, [&](const Case& one) {
+      return one.section == section().name && one.is_fault();
+    });
+    end_section(faulty ? Progress::failed : Progress::complete);
   }
 
   void end_section(Progress status) {
+    is_bound_ = false;
     if (section().status == Progress::running) {
       section().duration_s = os::monotonic_s() - section_start_s_;
     }
@@ -275,6 +318,10 @@ class Supervisor {
   BenchResult result_;
   bool opened_ = false;
   std::optional<Case> in_flight_;
+  // These three are of the time since the last meeting. Closing a communicator can hang as well.
+  bool is_bound_ = false;
+  bool has_given_up_ = false;
+  std::optional<double> stranded_s_;
   double start_s_ = os::monotonic_s();
   double section_start_s_ = 0;
 };

@@ -19,6 +19,8 @@ class Observer : public Interface {
   virtual bool wants_to_stop() = 0;
   // May wait for as long as the other ranks take.
   virtual Answer ask(const Question& question) { return no_answer(question); }
+  // Some rank has left this section's collectives, so that none of them can end.
+  virtual bool is_deserted(int /*section*/) const { return false; }
 };
 
 // Runs the plan in a process of its own, and the rest of it in a new one whenever that fails. So a

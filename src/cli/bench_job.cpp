@@ -55,7 +55,8 @@ class JobAudience final : public team::Audience {
         fleet.missing.empty() && std::ranges::all_of(fleet.members, [](const fleet::Member& one) {
           return one.status == bench::Progress::complete;
         });
-    return (flags.check ? fleet::passes_check(fleet) : is_whole) ? kExitDone : kExitCheckFailed;
+    const bool passes = flags.check ? fleet::passes_check(fleet) : is_whole;
+    return passes ? kExitDone : kExitCheckFailed;
   }
 
   int refused(const std::string& reason) override {

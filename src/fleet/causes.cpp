@@ -55,7 +55,11 @@ Problem likely_cause(const Entrant& entrant, const std::vector<SlowFigure>& slow
     return {"busy-host", "it is a CPU, whose speed is shared with whatever else runs there",
             "look for another process on its cores with top, and at their clock"};
   }
-  if (are_all_of({"pcie"})) {
+  if (are_all_of({"interconnect"})) {
+    return {"peer-link", "only its copies to other cards are slow, even the fastest of them",
+            "compare its links with the others' (nvidia-smi topo -m, nvidia-smi nvlink -s)"};
+  }
+  if (are_all_of({"pcie", "interconnect"})) {
     return link_cause(entrant, usual);
   }
   if (const auto own =

@@ -24,6 +24,25 @@ std::optional<T> if_known(const Maybe<T>& value) {
   return value ? std::optional(*value) : std::nullopt;
 }
 
+// Its other links may be slow by the host's design, or because of the card at their far end.
+std::optional<Figure> best_peer_of(const bench::BenchResult& result) {
+  std::optional<Figure> best;
+  for (const bench::Case& one : result.cases) {
+    const double value = one.value.value_or(0);
+    if (one.ok() && one.id().starts_with("interconnect.peer_") &&
+        value > (best ? best->value : 0)) {
+      best = Figure{.id = "interconnect.best_peer",
+                    .workload = one.workload,
+                    .unit = one.unit.value_or(""),
+                    .higher_is_better = true,
+                    .value = value,
+                    .at_best = one.ci_high.value_or(value),
+                    .decides = true};
+    }
+  }
+  return best;
+}
+
 }  // namespace
 
 Entrant entrant_of(const bench::BenchResult& result, std::string source) {
@@ -68,6 +87,9 @@ Entrant entrant_of(const bench::BenchResult& result, std::string source) {
       figure.value = figure.at_best = one.sustained->value;
       entrant.figures.push_back(std::move(figure));
     }
+  }
+  if (const std::optional<Figure> best_peer = best_peer_of(result)) {
+    entrant.figures.push_back(*best_peer);
   }
   return entrant;
 }

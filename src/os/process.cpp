@@ -88,7 +88,7 @@ ChildProcess::ChildProcess(const Body& body) {
   // A launcher that ignores SIGCHLD passes that on, and the child's status would be lost.
   set_handler(SIGCHLD, SIG_DFL);
   const pid_t parent = ::getpid();
-  pid_ = ::fork();
+  pid_ = ::fork();  // NOLINT(*-prefer-member-initializer): the sockets must exist first.
   if (pid_ < 0) {
     throw_errno();
   }
@@ -101,6 +101,12 @@ ChildProcess::~ChildProcess() {
   if (pid_ > 0) {
     ::kill(pid_, SIGKILL);
     ::waitpid(pid_, nullptr, 0);
+  }
+}
+
+void ChildProcess::abandon() {
+  if (pid_ > 0) {
+    ::kill(std::exchange(pid_, -1), SIGKILL);
   }
 }
 

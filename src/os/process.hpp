@@ -43,6 +43,8 @@ class ChildProcess {
 
   // Waits for the end, and says what went wrong if it was not a clean one.
   std::optional<std::string> wait();
+  // Kills it without waiting: a process that hangs in a driver may never end.
+  void abandon();
 
  private:
   int pid_ = -1;

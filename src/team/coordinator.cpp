@@ -42,22 +42,27 @@ void Coordinator::receive(int rank, const Message& message, double now_s) {
 }
 
 void Coordinator::tick(double now_s) {
+  const double away_s = now_s - std::exchange(ticked_s_, now_s);
+  if (stopped_s_) {
+    if (is_over()) {
+      blame_those_deaf_to_stop(*stopped_s_);
+    }
+    return;
+  }
   // After Ctrl-Z, or a slow disk, it is this process that was away.
-  if (const double away_s = now_s - std::exchange(ticked_s_, now_s); away_s > beat_s(silence_s_)) {
+  if (away_s > beat_s(silence_s_)) {
     for (Attendant& one : ranks_) {
       one.heard_s = std::max(one.heard_s, std::min(now_s, one.heard_s + away_s));
     }
   }
-  if (stopped_s_) {
-    return;
-  }
   notice_silence(now_s);
+  notice_desertion();
   const auto all_here = [&](const auto& is_so) {
     return std::ranges::all_of(
         ranks_, [&](const Attendant& one) { return one.presence != Presence::here || is_so(one); });
   };
   if (!are_seated_ && all_here([](const Attendant& one) { return one.hello.has_value(); })) {
-    seat_everyone();
+    seat_everyone(now_s);
   }
   if (all_here([](const Attendant& one) { return one.waits_at.has_value(); })) {
     release_earliest();
@@ -88,19 +93,25 @@ bool Coordinator::all_answer() const {
 
 void Coordinator::notice_silence(double now_s) {
   const auto is_silent_for = [&](const Attendant& one, double seconds) {
-    return one.presence == Presence::here && now_s - one.heard_s > seconds;
+    const bool waits_for_a_seat = one.hello && !are_seated_;
+    return one.presence == Presence::here && !waits_for_a_seat && now_s - one.heard_s > seconds;
   };
   // Every letter passes through rank 0's MPI, so when all fall silent that is the likelier fault.
   const bool is_cut_off =
       ranks_.size() > 2 && std::all_of(ranks_.begin() + 1, ranks_.end(), [&](const Attendant& one) {
         return one.presence == Presence::lost || is_silent_for(one, silence_s_ / 2);
       });
+  // CPUs have their collectives in the same MPI.
+  const bool is_in_mpi = latest_ && latest_->binds && !ranks_.front().card;
+  const char* const remedy =
+      is_in_mpi ? "any one rank that hangs in a collective does this; run again with --skip "
+                  "interconnect, or on half of the hosts at a time"
+                : "check the network of rank 0's host, and of MPI";
   for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
     if (is_silent_for(ranks_[rank], silence_s_)) {
       const std::string evidence = fmt::format("it gave no answer for {} s", silence_s_);
       fail(rank, Presence::lost,
-           is_cut_off ? bench::Problem{"cut-off", evidence + ", and nor did any other rank",
-                                       "check the network of rank 0's host, and of MPI"}
+           is_cut_off ? bench::Problem{"cut-off", evidence + ", and nor did any other rank", remedy}
                       : bench::Problem{"no-answer", evidence,
                                        "check that its host is up, and look at dmesg there"});
       mail_.emplace_back(rank, Stop{});
@@ -108,7 +119,37 @@ void Coordinator::notice_silence(double now_s) {
   }
 }
 
-void Coordinator::seat_everyone() {
+void Coordinator::notice_desertion() {
+  if (!latest_ || !latest_->binds || deserted_section_ == latest_->section) {
+    return;
+  }
+  const int section = latest_->section;
+  if (std::ranges::any_of(ranks_, [&](const Attendant& one) {
+        return one.presence != Presence::here || (one.waits_at && one.waits_at->section > section);
+      })) {
+    deserted_section_ = section;
+    tell_all(Deserted{section});
+  }
+}
+
+// A launcher stops the whole job when one rank dies.
+void Coordinator::blame_those_deaf_to_stop(double stopped_s) {
+  const auto is_deaf = [&](const Attendant& one) {
+    return one.presence == Presence::here && one.heard_s <= stopped_s;
+  };
+  if (2 * std::ranges::count_if(ranks_, is_deaf) >= std::ssize(ranks_)) {
+    return;
+  }
+  for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+    if (is_deaf(ranks_[rank])) {
+      fail(rank, Presence::lost,
+           {"no-answer", "it gave no answer when the job was stopped, though most ranks did",
+            "if the launcher stopped the job, this rank may have died: look at dmesg on its host"});
+    }
+  }
+}
+
+void Coordinator::seat_everyone(double now_s) {
   are_seated_ = true;
   std::vector<std::optional<Hello>> hellos;
   std::set<std::string> folders;
@@ -124,14 +165,22 @@ void Coordinator::seat_everyone() {
     return;
   }
   const std::vector<Maybe<Welcome>> seats = seat_ranks(hellos, job_);
+  const std::optional<Hello>& own = ranks_.front().hello;
+  if (const std::optional<std::string> left_out = cards_left_out(hellos, seats)) {
+    if (own && own->request.kind == DeviceRequest::Kind::all) {
+      throw UsageError(*left_out);
+    }
+    warn(*left_out);
+  }
   for (std::size_t rank = 0; rank < seats.size(); ++rank) {
     if (seats[rank]) {
+      ranks_[rank].card = seats[rank]->card;
+      ranks_[rank].heard_s = now_s;
       mail_.emplace_back(rank, *seats[rank]);
     } else if (ranks_[rank].presence == Presence::here) {
       fail(rank, Presence::left, {"failure", seats[rank].reason()});
     }
   }
-  const std::optional<Hello>& own = ranks_.front().hello;
   if (own && own->request.kind == DeviceRequest::Kind::automatic && seats.front() &&
       !seats.front()->card) {
     warn(fmt::format("measuring the CPUs, because {}", own->cards.reason()));
@@ -160,18 +209,22 @@ void Coordinator::release_earliest() {
     return;
   }
   latest_ = earliest;
-  const bench::Met met{static_cast<int>(present.size()), earliest->text, earliest->number};
+  bench::Met met{static_cast<int>(present.size()), earliest->text, earliest->number};
+  for (const Attendant& one : ranks_) {
+    if (one.presence != Presence::here && one.card) {
+      met.cards_out.push_back(one.card->uuid);
+    }
+  }
   for (const std::size_t rank : present) {
     ranks_[rank].waits_at.reset();
     mail_.emplace_back(rank, met);
   }
 }
 
+// The lost too: one that wakes and hears nothing would exit, and the launcher end the job for it.
 void Coordinator::tell_all(const Message& message) {
   for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
-    if (ranks_[rank].presence != Presence::lost) {
-      mail_.emplace_back(rank, message);
-    }
+    mail_.emplace_back(rank, message);
   }
 }
 

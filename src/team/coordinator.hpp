@@ -42,13 +42,16 @@ class Coordinator {
     Presence presence = Presence::here;
     double heard_s = 0;
     std::optional<Hello> hello;
+    std::optional<Card> card;
     std::optional<bench::Meeting> waits_at;
     std::optional<fleet::Entrant> so_far;
     std::optional<bench::Problem> trouble;
   };
 
   void notice_silence(double now_s);
-  void seat_everyone();
+  void notice_desertion();
+  void blame_those_deaf_to_stop(double stopped_s);
+  void seat_everyone(double now_s);
   void release_earliest();
   void tell_all(const Message& message);
   void fail(std::size_t rank, Presence presence, bench::Problem trouble);
@@ -64,6 +67,7 @@ class Coordinator {
   bool are_seated_ = false;
   bool are_separate_ = false;
   std::optional<bench::Meeting> latest_;
+  std::optional<int> deserted_section_;
   std::vector<std::pair<int, Message>> mail_;
   std::set<std::string> remarks_;
   std::vector<std::string> warnings_;

@@ -86,8 +86,14 @@ class Switchboard {
 
   // Nothing if it is still waiting for some rank.
   std::optional<Connected> wait_for_mpi() {
-    const double deadline_s = os::monotonic_s() + start_limit_s();
-    while (os::monotonic_s() < deadline_s && os::stop_signal() == 0) {
+    const double start_s = os::monotonic_s();
+    bool is_said = own_rank_ != 0;
+    while (os::monotonic_s() < start_s + start_limit_s() && os::stop_signal() == 0) {
+      if (os::monotonic_s() > start_s + beat_s(start_limit_s()) && !std::exchange(is_said, true)) {
+        audience_->warned(fmt::format(
+            "still waiting for the job's {} ranks; if only some run gpuscope, give them --alone",
+            ranks_));
+      }
       if (const auto line = courier_->socket().read_line(kPollMs)) {
         return std::get<Connected>(decode(*line));
       }
@@ -220,6 +226,11 @@ class Switchboard {
   }
 
   int go_on_without_leader() {
+    if (!is_seated_) {
+      const int status = audience_->run_alone("rank 0 gave no answer");
+      linger();
+      return std::max(status, kExitFailed);
+    }
     audience_->warned(fmt::format(
         "rank 0 gave rank {} no answer for {} s, so there will be no report of the whole job; "
         "gather the ranks' own with `gpuscope report {}`",
@@ -254,6 +265,7 @@ class Switchboard {
 
   void listen() {
     std::vector<const os::LineSocket*> sockets;
+    sockets.reserve(members_.size() + 1);
     for (const auto& [rank, member] : members_) {
       sockets.push_back(&member->socket());
     }
@@ -302,6 +314,7 @@ class Switchboard {
     if (courier_ && rank != own_rank_) {
       courier_->socket().post(encode(Letter{rank, encode(message)}));
     } else if (const auto* const welcome = std::get_if<Welcome>(&message)) {
+      is_seated_ = true;
       members_[rank] = std::make_unique<os::ChildProcess>(
           [&](os::LineSocket& parent) { run_member(*job_, *welcome, parent); });
     } else if (const auto* const farewell = std::get_if<Farewell>(&message)) {
@@ -329,6 +342,7 @@ class Switchboard {
   int section_ = -1;
   double heard_s_ = 0;  // From rank 0.
   std::optional<Farewell> farewell_;
+  bool is_seated_ = false;
   bool is_separate_ = false;
 };
 

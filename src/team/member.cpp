@@ -1,5 +1,7 @@
 #include "team/member.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "bench/card_record.hpp"
@@ -38,13 +40,19 @@ class Member final : public bench::Observer {
 
   bench::Answer ask(const bench::Question& question) override {
     std::visit([this](const auto& held) { tell(held); }, question);
-    while (!is_stopped_ && !is_alone_) {
-      if (const std::optional<bench::Answer> answer = listen(100)) {
+    // A meeting lasts as long as the others' turns, but a trial is short unless MPI hangs.
+    const bool is_trial = std::holds_alternative<bench::Trial>(question);
+    const double deadline_s = os::monotonic_s() + job_->plan.silence_s;
+    while (!is_stopped_ && !is_alone_ && (!is_trial || os::monotonic_s() < deadline_s)) {
+      const std::optional<bench::Answer> answer = listen(100);
+      if (answer && std::holds_alternative<bench::Tried>(*answer) == is_trial) {
         return *answer;
       }
     }
     return bench::no_answer(question);
   }
+
+  bool is_deserted(int section) const override { return deserted_section_ == section; }
 
   void finish(const bench::BenchResult& result) {
     or_warn([&] {
@@ -85,6 +93,9 @@ class Member final : public bench::Observer {
     const Message message = line ? decode(*line) : Beat{};
     is_stopped_ = is_stopped_ || parent_->finished() || std::holds_alternative<Stop>(message);
     is_alone_ = is_alone_ || std::holds_alternative<GoAlone>(message);
+    if (const auto* const deserted = std::get_if<Deserted>(&message)) {
+      deserted_section_ = deserted->section;
+    }
     if (const auto* const met = std::get_if<bench::Met>(&message)) {
       return *met;
     }
@@ -100,15 +111,17 @@ class Member final : public bench::Observer {
   double told_s_ = 0;
   bool is_stopped_ = false;
   bool is_alone_ = false;
+  std::optional<int> deserted_section_;
 };
 
 // Memory is placed where it is first touched, so this puts the pinned buffers there too.
 void move_next_to(const Card& card, Member& member) {
   const std::vector<int> cpus = os::cpus_next_to(card.pci_bus_id);
   if (!cpus.empty() && !os::keep_to_cpus(cpus)) {
-    member.warned(
-        "it is bound to cores far from its card, which slows its copies to and from the host; use "
-        "mpirun --bind-to none, or srun --cpu-bind=none");
+    member.warned(fmt::format(
+        "it is bound to cores far from its card, {}, which slows its copies to and from the host; "
+        "use mpirun --bind-to none, or srun --cpu-bind=none",
+        card.uuid));
   }
 }
 

@@ -51,6 +51,7 @@ void fields(const auto& io, Is<Card> auto& card) {
   io("index", card.index);
   io("uuid", card.uuid);
   io("pci_bus_id", card.pci_bus_id);
+  io("is_near", card.is_near);
 }
 
 void fields(const auto& io, Is<Hello> auto& hello) {
@@ -78,6 +79,7 @@ void fields(const auto& io, Is<Letter> auto& letter) {
 
 void fields(const auto& io, Is<Standing> auto& standing) { io("so_far", standing.so_far); }
 void fields(const auto& io, Is<Remark> auto& remark) { io("warning", remark.warning); }
+void fields(const auto& io, Is<Deserted> auto& deserted) { io("section", deserted.section); }
 void fields(const auto& io, Is<Left> auto& left) { io("failure", left.failure); }
 void fields(const auto& io, Is<Connected> auto& connected) { io("failure", connected.failure); }
 void fields(const auto& /*io*/, Is<GoAlone> auto& /*empty*/) {}

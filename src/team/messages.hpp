@@ -16,6 +16,7 @@ struct Card {
   int index = 0;
   std::string uuid;
   std::string pci_bus_id;
+  bool is_near = false;  // The rank may run on some core of the card's NUMA node.
 };
 
 // From a rank to the coordinator, as are Meeting and the next three.
@@ -39,10 +40,15 @@ struct Left {
   std::optional<std::string> failure;
 };
 
-// From the coordinator to a rank, as are Met and the next two.
+// From the coordinator to a rank, as are Met and the next three.
 struct Welcome {
   bench::Seat seat;
   std::optional<Card> card;  // None for the CPU.
+};
+
+// Some rank has left the collectives of this section.
+struct Deserted {
+  int section = 0;
 };
 
 // The ranks are separate runs, or the coordinator is lost.
@@ -69,8 +75,8 @@ struct Letter {
 };
 
 using Message =
-    std::variant<Hello, Standing, Remark, Left, Welcome, GoAlone, Farewell, Beat, Stop, Connected,
-                 Letter, bench::Meeting, bench::Met, bench::Trial, bench::Tried>;
+    std::variant<Hello, Standing, Remark, Left, Welcome, Deserted, GoAlone, Farewell, Beat, Stop,
+                 Connected, Letter, bench::Meeting, bench::Met, bench::Trial, bench::Tried>;
 
 // One line each.
 std::string encode(const Message& message);

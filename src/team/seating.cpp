@@ -8,6 +8,7 @@
 
 #include "backends/plugins.hpp"
 #include "os/clock.hpp"
+#include "os/host.hpp"
 #include "os/process.hpp"
 #include "support/text.hpp"
 
@@ -21,7 +22,9 @@ Maybe<std::vector<Card>> visible_cards() try {
   std::vector<Card> cards;
   for (const DeviceInfo& device : (*load_cuda_plugin())->devices()) {
     const GpuFacts gpu = device.gpu.value_or(GpuFacts{});
-    cards.push_back({static_cast<int>(cards.size()), gpu.uuid, gpu.pci_bus_id});
+    const std::vector<int> near = os::cpus_next_to(gpu.pci_bus_id);
+    const bool is_near = std::ranges::find_first_of(near, os::allowed_cpus()) != near.end();
+    cards.push_back({static_cast<int>(cards.size()), gpu.uuid, gpu.pci_bus_id, is_near});
   }
   return cards;
 } catch (const Error& error) {
@@ -57,7 +60,10 @@ Maybe<Card> take_card(const Hellos& hellos, const Hello& hello, std::set<std::st
   if (is_named && hello.request.index >= std::ssize(*hello.cards)) {
     return Missing{fmt::format("there is no device cuda:{}", hello.request.index)};
   }
-  for (const Card& card : *hello.cards) {
+  // Unless told otherwise, mpirun deals its ranks round the sockets and binds them there.
+  std::vector<Card> near_first = *hello.cards;
+  std::ranges::stable_partition(near_first, &Card::is_near);
+  for (const Card& card : near_first) {
     if ((!is_named || card.index == hello.request.index) && taken.insert(card.uuid).second) {
       return card;
     }
@@ -76,6 +82,7 @@ Maybe<std::vector<Card>> take_census(double timeout_s) {
       return std::get<Hello>(decode(*line)).cards;
     }
   }
+  child.abandon();
   return Missing{"the NVIDIA driver gave no answer; look for Xid errors in dmesg"};
 }
 
@@ -121,6 +128,33 @@ std::vector<Maybe<Welcome>> seat_ranks(const Hellos& hellos, const std::string& 
     }
   }
   return seats;
+}
+
+std::optional<std::string> cards_left_out(const Hellos& hellos,
+                                          const std::vector<Maybe<Welcome>>& seats) {
+  std::map<std::string, std::string> hosts_by_uuid;
+  for (const std::optional<Hello>& hello : hellos) {
+    if (!hello) {
+      return std::nullopt;  // They may have been meant for this rank.
+    }
+    if (hello->cards && hello->request.kind != Kind::cuda) {
+      for (const Card& card : *hello->cards) {
+        hosts_by_uuid[card.uuid] = hello->host;
+      }
+    }
+  }
+  for (const Maybe<Welcome>& seat : seats) {
+    if (!seat) {
+      return std::nullopt;
+    }
+    hosts_by_uuid.erase(seat->card.value_or(Card{}).uuid);
+  }
+  if (hosts_by_uuid.empty()) {
+    return std::nullopt;
+  }
+  return fmt::format("no rank is left for {}, such as {} on {}; start one rank for each GPU",
+                     counted(std::ssize(hosts_by_uuid), "GPU"), hosts_by_uuid.begin()->first,
+                     hosts_by_uuid.begin()->second);
 }
 
 }  // namespace gpuscope::team

@@ -16,4 +16,8 @@ Maybe<std::vector<Card>> take_census(double timeout_s);
 std::vector<Maybe<Welcome>> seat_ranks(const std::vector<std::optional<Hello>>& hellos,
                                        const std::string& job);
 
+// In words, if there are cards in sight that no rank will measure.
+std::optional<std::string> cards_left_out(const std::vector<std::optional<Hello>>& hellos,
+                                          const std::vector<Maybe<Welcome>>& seats);
+
 }  // namespace gpuscope::team

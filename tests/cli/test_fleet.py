@@ -144,6 +144,23 @@ def test_each_likely_cause(gpuscope):
     assert outliers[1]["evidence"] == "its power limit is 500 W, where most have 700 W"
 
 
+def test_a_card_is_judged_by_its_best_link_to_another(gpuscope):
+    def linked(*rates):
+        def change(report):
+            for to, rate in enumerate(rates):
+                link = {"section": "interconnect", "name": f"peer_{to}", "value": rate}
+                report["cases"].append({**report["cases"][0], **link, "ci_high": rate})
+
+        return change
+
+    cards(8, change=linked(370, 370))
+    card(0, change=linked(50, 370))
+    card(1, change=linked(50, 50))
+    fleet = survey(gpuscope, status=1)
+    assert accused(fleet) == {1}
+    assert fleet["outliers"][0]["cause"] == "peer-link"
+
+
 @pytest.mark.parametrize(
     ("harm", "words"),
     [

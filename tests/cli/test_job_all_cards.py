@@ -63,8 +63,26 @@ def test_a_wrong_collective_gives_no_figure_and_names_its_rank(on_all):
     on_all("--only", "interconnect", status=1, FAKE_NCCL_WRONG="1")
     fleet = fleet_in()
     assert statuses(fleet) == {0: "complete", 1: "failed"}
-    assert fleet["members"][1]["problems"][0]["cause"] == "wrong-results"
+    assert fleet["members"][1]["problems"][0]["cause"] == "interconnect"
+    assert "wrong elements" in case(own_report(0), "interconnect", "all_reduce_4096")["reason"]
     assert fleet["joint"]["collectives"] == []
+
+
+@pytest.mark.parametrize("fault", ["FAKE_NCCL_REFUSES", "FAKE_NCCL_FAILS"])
+def test_ranks_that_wait_in_nccl_for_a_failed_one_go_on_unblamed(on_all, fault):
+    arguments = ("--only", "interconnect", "--burn", "1s", "--timeout", "9s")
+    done = on_all(*arguments, status=1, FAKE_CARDS="0,1,2", **{fault: "1"})
+    assert statuses(fleet_in()) == {0: "complete", 1: "failed", 2: "complete"}
+    assert "it waited for a rank that could not go on" in done.stderr
+    assert [own_report(rank)["sections"][1]["status"] for rank in range(3)] == ["complete"] * 3
+
+
+def test_a_hung_collective_is_no_one_cards_fault_and_costs_no_other_section(on_all):
+    arguments = ("--only", "interconnect", "--burn", "1s", "--timeout", "5s")
+    on_all(*arguments, status=1, FAKE_NCCL_HANGS="1")
+    for member in fleet_in()["members"]:
+        assert [one["cause"] for one in member["problems"]] == ["interconnect"]
+        assert own_report(member["rank"])["sections"][1]["status"] == "complete"
 
 
 def test_a_spoilt_peer_copy_gives_no_figure(on_all):
@@ -80,6 +98,8 @@ def test_a_hung_card_is_named_and_the_others_finish(on_all):
     assert "cuda:1 (rank 1): its run did not finish" in done.stdout
     assert [one["status"] for one in own_report(1)["sections"]] == ["failed", "not_run", "not_run"]
     assert "1 of the 3 ranks could not take part" in done.stderr
+    copies = [case(own_report(0), "interconnect", f"peer_{to}")["status"] for to in (1, 2)]
+    assert copies == ["skipped", "ok"]
 
 
 def test_a_card_that_does_not_open_is_named(on_all):

@@ -66,6 +66,16 @@ def test_a_frozen_rank_is_named_and_the_others_finish(gpuscope, kind):
     assert statuses(fleet).get(2) == "failed" or fleet["missing"][0].startswith("rank 2 on ")
 
 
+def test_a_rank_that_wakes_again_does_not_end_the_job(gpuscope):
+    job = launch(gpuscope, 3, *BRIEF, "--burn", "10s", "--timeout", "3s", env=ONE_THREAD)
+    freeze_when_measuring(2)
+    assert any(" is out: " in line for line in job.stderr)
+    os.kill(int(Path("pid2").read_text()), signal.SIGCONT)
+    _, errors = finish(job, status=None)
+    assert "rank 0 gave rank 2 no answer" not in errors
+    assert [own_report(rank)["meta"]["status"] for rank in (0, 1)] == ["complete"] * 2
+
+
 def test_the_others_finish_without_rank_0(gpuscope):
     job = launch(gpuscope, 3, *BRIEF, "--burn", "1s", "--timeout", "3s", env=ONE_THREAD)
     wait_for(Path("job/report.json").exists)
@@ -79,6 +89,7 @@ def test_a_rank_that_never_starts_is_named(gpuscope):
     never = '[ "$RANK" != 1 ] || exec sleep 300'
     _, errors = finish(launch(gpuscope, 3, *BRIEF, "--timeout", "2s", before=never), status=None)
     assert errors.count("rank 1 never started") == 1
+    assert errors.count("give them --alone") == 1
     assert [own_report(rank)["meta"]["status"] for rank in (0, 2)] == ["complete"] * 2
 
 

@@ -1,5 +1,7 @@
 // NCCL for pretend cards: the ranks meet in a file that the id names, and sum on the CPU.
-// FAKE_NCCL_WRONG names a rank that leaves itself out of its sums.
+// FAKE_NCCL_WRONG names a rank that leaves itself out of its sums, FAKE_NCCL_REFUSES one that
+// fails to connect, FAKE_NCCL_FAILS one whose all-gather fails, and FAKE_NCCL_HANGS one that hangs
+// in it.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -13,6 +15,11 @@ namespace {
 
 constexpr std::size_t kSlotFloats = std::size_t{4} << 20U;
 constexpr int kInvalidArgument = 4;
+
+bool is_named_in(const char* variable, int rank) {
+  const char* const named = std::getenv(variable);
+  return named != nullptr && std::stoi(named) == rank;
+}
 
 struct Id {
   char path[128];
@@ -42,10 +49,9 @@ struct Comm {
   }
 
   void sum(float* out, std::size_t first, std::size_t count) {
-    const char* const wrong = std::getenv("FAKE_NCCL_WRONG");
     std::fill_n(out, count, 0);
     for (int other = 0; other < ranks; ++other) {
-      if (other != rank || wrong == nullptr || std::stoi(wrong) != rank) {
+      if (other != rank || !is_named_in("FAKE_NCCL_WRONG", rank)) {
         std::transform(out, out + count, board->slots[other] + first, out, std::plus{});
       }
     }
@@ -74,7 +80,7 @@ int ncclCommInitRank(Comm** comm, int ranks, Id id, int rank) {
   static Comm own;
   void* const board = ::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED,
                              ::open(id.path, O_RDWR), 0);
-  if (board == MAP_FAILED) {
+  if (board == MAP_FAILED || is_named_in("FAKE_NCCL_REFUSES", rank)) {
     return kInvalidArgument;
   }
   own = {static_cast<Board*>(board), rank, ranks};
@@ -84,7 +90,12 @@ int ncclCommInitRank(Comm** comm, int ranks, Id id, int rank) {
   return 0;
 }
 
-int ncclCommAbort(Comm* comm) { return ::munmap(comm->board, sizeof(Board)); }
+int ncclCommAbort(Comm* comm) {
+  while (is_named_in("FAKE_NCCL_FAILS", comm->rank)) {
+    ::sleep(1);  // A real one may wait for the others too.
+  }
+  return ::munmap(comm->board, sizeof(Board));
+}
 
 int ncclAllReduce(const float* in, float* out, std::size_t count, int /*type*/, int /*op*/,
                   Comm* comm, void* /*stream*/) {
@@ -102,6 +113,12 @@ int ncclReduceScatter(const float* in, float* out, std::size_t count, int /*type
 
 int ncclAllGather(const float* in, float* out, std::size_t count, int /*type*/, Comm* comm,
                   void* /*stream*/) {
+  if (is_named_in("FAKE_NCCL_FAILS", comm->rank)) {
+    return kInvalidArgument;
+  }
+  while (is_named_in("FAKE_NCCL_HANGS", comm->rank)) {
+    ::sleep(1);
+  }
   comm->lay_out(in, count);
   for (int other = 0; other < comm->ranks; ++other) {
     out = std::copy_n(comm->board->slots[other], count, out);

@@ -95,6 +95,12 @@ TEST(Warnings, AFigureAboveThePhysicalPeakIsCalledOut) {
   EXPECT_THAT(warnings_about({.value = 4200, .upper_bound = 4800}), ElementsAre());
 }
 
+TEST(Plan, AJobAlwaysHasALimitOnHanging) {
+  EXPECT_EQ(make_plan({}).patience_s, 600);
+  EXPECT_EQ(make_plan({.iters = "5"}).patience_s, std::nullopt);
+  EXPECT_EQ(make_plan({.iters = "5"}, /*is_job=*/true).patience_s, 3600);
+}
+
 TEST(Plan, ABurnRunsAloneUnlessSectionsAreAskedFor) {
   EXPECT_EQ(make_plan({.burn = "90"}).burn_s, 90);
   EXPECT_EQ(make_plan({.burn = "1h30m5s"}).burn_s, 5405);

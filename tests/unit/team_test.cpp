@@ -33,15 +33,20 @@ Coordinator seated_ranks(int ranks) {
   return coordinator;
 }
 
-std::vector<int> released(Coordinator& coordinator, double now_s) {
+template <class Kind>
+std::vector<int> told(Coordinator& coordinator, double now_s) {
   coordinator.tick(now_s);
   std::vector<int> ranks;
   for (const auto& [rank, message] : coordinator.take_mail()) {
-    if (std::holds_alternative<bench::Met>(message)) {
+    if (std::holds_alternative<Kind>(message)) {
       ranks.push_back(rank);
     }
   }
   return ranks;
+}
+
+std::vector<int> released(Coordinator& coordinator, double now_s) {
+  return told<bench::Met>(coordinator, now_s);
 }
 
 std::vector<std::string> causes_after_a_minute(Coordinator& coordinator, int ranks_that_beat) {
@@ -79,6 +84,76 @@ TEST(Seating, TwoRanksCannotNameOneCard) {
   hello.request = {.kind = DeviceRequest::Kind::cuda, .index = 1};
   EXPECT_THAT([&] { seat_ranks({hello, hello}, "job"); },
               ::testing::ThrowsMessage<UsageError>(HasSubstr("the same GPU")));
+}
+
+TEST(Seating, RanksBoundToASocketTakeItsCards) {
+  const auto on_socket = [](bool first) {
+    return Hello{
+        .cards = std::vector<Card>{
+            {0, "a", "", first}, {1, "b", "", first}, {2, "c", "", !first}, {3, "d", "", !first}}};
+  };
+  std::string uuids;
+  for (const Maybe<Welcome>& welcome :
+       seat_ranks({on_socket(true), on_socket(false), on_socket(true), on_socket(false)}, "job")) {
+    uuids += welcome->card.value_or(Card{}).uuid;
+  }
+  EXPECT_EQ(uuids, "acbd");
+}
+
+TEST(Coordinator, CardsWithoutARankAreAWarningAndWithAllAnError) {
+  const auto seat_two_on_three_cards = [](DeviceRequest::Kind kind) {
+    Hello hello = hello_from("one", {"a", "b", "c"});
+    hello.request.kind = kind;
+    Coordinator coordinator(2, "job", 60, 0);
+    coordinator.receive(0, hello, 0);
+    coordinator.receive(1, hello, 0);
+    coordinator.tick(0);
+    return coordinator.take_warnings();
+  };
+  const auto names_it = HasSubstr("no rank is left for 1 GPU, such as c on one");
+  EXPECT_THAT(seat_two_on_three_cards(DeviceRequest::Kind::automatic), ElementsAre(names_it));
+  EXPECT_THAT([&] { seat_two_on_three_cards(DeviceRequest::Kind::all); },
+              ::testing::ThrowsMessage<UsageError>(names_it));
+}
+
+TEST(Coordinator, RanksThatWaitForAnothersDriverAreNotSilent) {
+  Coordinator coordinator(2, "job", 60, 0);
+  coordinator.receive(0, hello_from("one", {"a"}), 0);
+  for (int now_s = 0; now_s < 100; ++now_s) {
+    coordinator.tick(now_s);
+  }
+  coordinator.receive(1, hello_from("two", {}), 100);
+  EXPECT_THAT(told<Welcome>(coordinator, 100), ElementsAre(0));
+  coordinator.tick(101);
+  EXPECT_TRUE(coordinator.all_answer());
+}
+
+TEST(Coordinator, RanksInACollectiveHearOnceThatOneHasMovedOn) {
+  Coordinator coordinator = seated_ranks(3);
+  for (int rank = 0; rank < 3; ++rank) {
+    coordinator.receive(rank, bench::Meeting{.binds = true}, 0);
+  }
+  coordinator.tick(0);
+  coordinator.receive(0, bench::Meeting{.step = 1}, 0);
+  EXPECT_THAT(told<Deserted>(coordinator, 0), IsEmpty());
+  coordinator.receive(1, bench::Meeting{.section = 1}, 0);
+  EXPECT_THAT(told<Deserted>(coordinator, 0), ::testing::Contains(2));
+  EXPECT_THAT(told<Deserted>(coordinator, 0), IsEmpty());
+}
+
+TEST(Coordinator, AFewRanksThatDoNotAnswerAStopAreNamed) {
+  const auto last_is_blamed = [](int ranks_that_answer) {
+    Coordinator coordinator = seated_ranks(4);
+    coordinator.stop(1);
+    for (int rank = 0; rank < ranks_that_answer; ++rank) {
+      coordinator.receive(rank, Standing{}, 1.1);
+    }
+    coordinator.tick(2);
+    EXPECT_THAT(coordinator.gathered().entrants.front().problems, IsEmpty());
+    return !coordinator.gathered().entrants.back().problems.empty();
+  };
+  EXPECT_TRUE(last_is_blamed(3));
+  EXPECT_FALSE(last_is_blamed(1));
 }
 
 TEST(Coordinator, OnlyTheEarliestGoOnAndOnlyWhenAllWait) {

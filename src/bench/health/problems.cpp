@@ -20,11 +20,14 @@ struct Evidence {
   bool cleared;  // Some figures have a range, and none is below it.
 };
 
+// The rank that meets such a fault need not be the one that has it.
+bool involves_others(const Case& one) { return one.section == "interconnect"; }
+
 Finding cases_with(const BenchResult& result, CaseStatus status, const std::string& cause,
                    const std::string& what, const std::string& remedy) {
   std::vector<std::string> ids;
   for (const Case& one : result.cases) {
-    if (one.status == status) {
+    if (one.status == status && !involves_others(one)) {
       ids.push_back(one.id());
     }
   }
@@ -43,6 +46,22 @@ Finding wrong_results(const Evidence& seen) {
 Finding failures(const Evidence& seen) {
   return cases_with(*seen.result, CaseStatus::failed, "failure", "could not be finished",
                     "read the reason beside it, and look for Xid errors in dmesg");
+}
+
+Finding interconnect(const Evidence& seen) {
+  std::vector<std::string> faults;
+  for (const Case& one : seen.result->cases) {
+    if (one.is_fault() && involves_others(one)) {
+      faults.push_back(one.id() + (one.status == CaseStatus::failed ? " could not be finished"
+                                                                    : " gave wrong results"));
+    }
+  }
+  if (faults.empty()) {
+    return std::nullopt;
+  }
+  return Problem{"interconnect", list_words(faults, "and"),
+                 "the fault may be another device's, or a link's: read the reason beside it, and "
+                 "run again with NCCL_DEBUG=WARN, on half of the devices at a time"};
 }
 
 Finding ecc_errors(const Evidence& seen) {
@@ -224,7 +243,7 @@ std::vector<Problem> find_problems(const BenchResult& result, const Card* card,
     }
     return problems.size() > known;
   };
-  apply({wrong_results, ecc_errors, failures});
+  apply({wrong_results, ecc_errors, failures, interconnect});
   if (!apply({heat, power_brake, power_limit, another_process}) && seen.slow) {
     problems.push_back(unexplained(result.system, judged));
   }

@@ -50,7 +50,7 @@ void measure_peer(Session& session, Case& one, const std::string& uuid, std::int
 
 void copy_to_peers(Session& session) {
   const Seat& seat = session.seat();
-  session.meet(seat.place.turn);
+  const Met met = session.meet(seat.place.turn);
   for (int turn = 0; turn < seat.turns(); ++turn) {
     const std::string& uuid = seat.neighbours.at(static_cast<std::size_t>(turn));
     if (turn == seat.place.turn || uuid.empty()) {
@@ -59,13 +59,21 @@ void copy_to_peers(Session& session) {
     const std::string name = fmt::format("peer_{}", turn);
     const Case result = session.attempt_shrinking(
         {name, fmt::format("Copy to card {}", turn)}, [&](Case& one, std::int64_t divisor) {
+          if (met.present == 0) {
+            throw Unsupported("the other ranks gave no answer");
+          }
+          // A copy to a card that hangs would hang this one too.
+          if (std::ranges::count(met.cards_out, uuid) > 0) {
+            throw Unsupported("that card's rank is out");
+          }
           measure_peer(session, one, uuid, 256 * kMiB / divisor);
         });
     session.publish(result, "/interconnect", {value_key(name + "_GBps", result)});
   }
 }
 
-// A rank that cannot go on leaves, and the others notice at their next meeting.
+// A rank that cannot go on leaves. The others notice at their next meeting, or their supervisors
+// fetch them out of the library.
 class Collectives {
  public:
   explicit Collectives(Session& session) : session_(&session) {}
@@ -74,7 +82,7 @@ class Collectives {
     const Place& place = session_->seat().place;
     // The turns at the peers come first.
     step_ = place.ranks;
-    meet();
+    require_all(session_->meet(step_++));
     if (!session_->on_gpu()) {
       library_ = "MPI";
       largest_bytes_ = 16 * kMiB;
@@ -112,12 +120,16 @@ class Collectives {
   static constexpr std::int64_t kSizeStep = 8;
 
   Met meet(double number = 0, const std::string& text = "") {
-    Met met = session_->meet(step_++, text, number);
+    Met met = session_->meet({.step = step_++, .text = text, .number = number, .binds = true});
+    require_all(met);
+    return met;
+  }
+
+  void require_all(const Met& met) const {
     if (const int ranks = session_->seat().place.ranks; met.present < ranks) {
       throw Unsupported(fmt::format("{} of the {} ranks could not take part",
                                     ranks - std::max(1, met.present), ranks));
     }
-    return met;
   }
 
   // A collective is as slow as its slowest rank.
@@ -127,12 +139,19 @@ class Collectives {
     if (tried.failure) {
       throw Error(*tried.failure);
     }
+    // It says so at the meeting: to leave before would close buffers that others may still read.
+    constexpr double kWasWrongMs = 1e30;
     if (tried.wrong_outputs > 0) {
+      session_->meet({.step = step_++, .number = kWasWrongMs, .binds = true});
       throw WrongResult(
           fmt::format("{} that this rank received were wrong; check the links between the devices",
                       counted(tried.wrong_outputs, "element")));
     }
-    return meet(tried.call_ms).number;
+    const double call_ms = meet(tried.call_ms).number;
+    if (call_ms >= kWasWrongMs) {
+      throw Unsupported("another rank received wrong elements");
+    }
+    return call_ms;
   }
 
   bool measure_size(Collective collective, std::int64_t bytes, int row) {

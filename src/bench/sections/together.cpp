@@ -70,7 +70,7 @@ double steady_call_ms(measure::Timer& timer, const measure::Work& call, double r
 }
 
 void measure_steadily(Session& session, Case& one, const SharedLoad& load, double rough_ms) {
-  load.workload->reset();
+  (*load.workload).reset();
   const double call_ms = steady_call_ms(
       session.backend().timer(), [&] { load.workload->launch(); }, rough_ms,
       session.plan().preset.gemm_window_s);
