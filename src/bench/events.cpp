@@ -20,7 +20,10 @@ void fields(const auto& io, Is<SectionStarted> auto& event) { io("name", event.n
 void fields(const auto& io, Is<CaseStarted> auto& event) { io("subject", event.subject); }
 void fields(const auto& io, Is<CaseFinished> auto& event) { io("result", event.result); }
 void fields(const auto& io, Is<KeysPublished> auto& event) { io("keys", event.keys); }
-void fields(const auto& io, Is<SectionFinished> auto& event) { io("counters", event.counters); }
+void fields(const auto& io, Is<SectionFinished> auto& event) {
+  io("counters", event.counters);
+  io("core_wait_share", event.core_wait_share);
+}
 
 void fields(const auto& io, Is<SensorsRead> auto& event) {
   io("at_s", event.sample.at_s);

@@ -39,6 +39,7 @@ struct KeysPublished {
 
 struct SectionFinished {
   Afterwards counters;
+  std::optional<double> core_wait_share;
 };
 
 struct SensorsRead {

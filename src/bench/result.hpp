@@ -143,6 +143,8 @@ struct SectionResult {
   Progress status = Progress::not_run;
   double duration_s = 0;
   std::optional<double> start_s;  // From the start of the run.
+  // On a CPU: of the time that its threads were ready to run, the part in which they had no core.
+  std::optional<double> core_wait_share;
 };
 
 // Of one run among those that measured side by side.

@@ -210,6 +210,7 @@ void fields(const auto& io, Is<SectionResult> auto& section) {
   io("status", section.status);
   io("duration_s", section.duration_s);
   io("start_s", section.start_s);
+  io("core_wait_share", section.core_wait_share);
 }
 
 }  // namespace gpuscope::bench

@@ -123,6 +123,7 @@ class Supervisor {
   }
 
   void operator()(const SectionFinished& event) {
+    section().core_wait_share = event.core_wait_share;
     Afterwards& known = result_.afterwards;
     // A card that has fallen off the bus answers no more, which must not wipe out what it said.
     if (event.counters.ecc || !known.ecc) {

@@ -2,9 +2,22 @@
 
 #include "bench/session.hpp"
 #include "bench/system.hpp"
+#include "os/host.hpp"
 #include "os/pages.hpp"
 
 namespace gpuscope::bench {
+namespace {
+
+std::optional<double> core_wait_share_since(const os::CoreTime& before) {
+  const os::CoreTime now = os::own_core_time();
+  const double running_s = now.running_s - before.running_s;
+  const double waiting_s = now.waiting_s - before.waiting_s;
+  // A thread that has ended takes its counts with it.
+  return running_s > 0 && waiting_s >= 0 ? std::optional(waiting_s / (running_s + waiting_s))
+                                         : std::nullopt;
+}
+
+}  // namespace
 
 void run_worker(const Plan& plan, const DeviceOpener& open, const Emit& emit, const Ask& ask) {
   os::keep_freed_memory();
@@ -38,8 +51,12 @@ void run_worker(const Plan& plan, const DeviceOpener& open, const Emit& emit, co
     }
     emit(SectionStarted{section.name});
     Session session(plan, *device.backend, system, sensors, emit, ask, section.name);
+    const os::CoreTime before = os::own_core_time();
     section.run(session);
-    emit(SectionFinished{read_counters(sensors)});
+    // In a joint section the ranks may be each other's rivals.
+    const bool has_own_cores = !session.on_gpu() && !section.is_joint;
+    emit(SectionFinished{read_counters(sensors),
+                         has_own_cores ? core_wait_share_since(before) : std::nullopt});
     if (session.saw_failure()) {
       return;
     }

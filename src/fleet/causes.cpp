@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "fleet/commonest.hpp"
+#include "measure/statistics.hpp"
+#include "support/text.hpp"
 
 namespace gpuscope::fleet {
 namespace {
@@ -40,8 +42,21 @@ Problem link_cause(const Entrant& entrant, const Usual& usual) {
 }  // namespace
 
 Usual usual_of(const std::vector<const Entrant*>& group) {
+  std::vector<double> shares;
+  for (const Entrant* const one : group) {
+    if (one->core_wait_share) {
+      shares.push_back(*one->core_wait_share);
+    }
+  }
   return {commonest(group, &Entrant::power_limit_w), commonest(group, &Entrant::link_gen),
-          commonest(group, &Entrant::link_width), commonest(group, &Entrant::driver)};
+          commonest(group, &Entrant::link_width), commonest(group, &Entrant::driver),
+          shares.empty() ? std::nullopt : std::optional(measure::median(shares))};
+}
+
+bool has_rival(const Entrant& entrant, const Usual& usual) {
+  constexpr double kHalfOfOneRivalsShare = 0.25;
+  return entrant.core_wait_share && usual.core_wait_share &&
+         *entrant.core_wait_share - *usual.core_wait_share > kHalfOfOneRivalsShare;
 }
 
 Problem likely_cause(const Entrant& entrant, const std::vector<SlowFigure>& slow,
@@ -51,6 +66,13 @@ Problem likely_cause(const Entrant& entrant, const std::vector<SlowFigure>& slow
       return std::ranges::count(sections, one.figure.substr(0, one.figure.find('.'))) > 0;
     });
   };
+  if (has_rival(entrant, usual)) {
+    return {"busy-host",
+            fmt::format("it waited for a core {} of the time, where most waited {}",
+                        format_percent(entrant.core_wait_share.value_or(0)),
+                        format_percent(usual.core_wait_share.value_or(0))),
+            "find the other process on its cores with top, or give it cores of its own"};
+  }
   if (entrant.device == "cpu") {
     return {"busy-host", "it is a CPU, whose speed is shared with whatever else runs there",
             "look for another process on its cores with top, and at their clock"};

@@ -15,9 +15,13 @@ struct Usual {
   std::optional<int> link_gen;
   std::optional<int> link_width;
   std::optional<std::string> driver;
+  std::optional<double> core_wait_share;  // The median.
 };
 
 Usual usual_of(const std::vector<const Entrant*>& group);
+
+// It waited for its cores far more than most. Unlike its speed, no busy hypervisor moves that.
+bool has_rival(const Entrant& entrant, const Usual& usual);
 
 // `is_whole_host`: its host has several cards, and all are outliers.
 bench::Problem likely_cause(const Entrant& entrant, const std::vector<SlowFigure>& slow,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "measure/statistics.hpp"
+
 namespace gpuscope::fleet {
 namespace {
 
@@ -43,6 +45,16 @@ std::optional<Figure> best_peer_of(const bench::BenchResult& result) {
   return best;
 }
 
+std::optional<double> core_wait_share_of(const bench::BenchResult& result) {
+  std::vector<double> shares;
+  for (const bench::SectionResult& section : result.sections) {
+    if (section.core_wait_share) {
+      shares.push_back(*section.core_wait_share);
+    }
+  }
+  return shares.empty() ? std::nullopt : std::optional(measure::median(shares));
+}
+
 }  // namespace
 
 Entrant entrant_of(const bench::BenchResult& result, std::string source) {
@@ -59,6 +71,7 @@ Entrant entrant_of(const bench::BenchResult& result, std::string source) {
                   .processors = system.processors,
                   .power_limit_w = if_known(system.power_limit_w),
                   .driver = if_known(system.driver_version),
+                  .core_wait_share = core_wait_share_of(result),
                   .problems = result.health.problems};
   if (system.pcie_link) {
     entrant.link_gen = if_known(system.pcie_link->cur_gen);

@@ -35,6 +35,7 @@ struct Entrant {
   std::optional<int> link_gen;
   std::optional<int> link_width;
   std::optional<std::string> driver;
+  std::optional<double> core_wait_share;  // The median of its sections'.
   std::vector<bench::Problem> problems;
   std::vector<Figure> figures;
   std::map<std::string, double> links;  // GB/s, by the case of `interconnect`.

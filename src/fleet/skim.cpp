@@ -94,6 +94,10 @@ std::optional<bench::BenchResult> skim(const std::filesystem::path& file) try {
   if (holds(json["meta"], "place")) {
     result.meta.place = skim_place(json["meta"]["place"]);
   }
+  const simdjson::dom::array sections = json["sections"];
+  for (const Element one : sections) {
+    result.sections.push_back({.core_wait_share = number_at(one, "core_wait_share")});
+  }
   const simdjson::dom::array cases = json["cases"];
   for (const Element one : cases) {
     if (one["status"].get_string().value() == "ok" &&

@@ -149,6 +149,7 @@ class Survey {
     }
     const bool are_few_cpus =
         peers.front()->device == "cpu" && peers.size() < kFewestCpusWithSpread;
+    Usual usual_facts = usual_of(peers);
     std::set<std::size_t> unlike;
     for (std::vector<Entry>& entries : figures) {
       const auto kind_of = [](const Entry& entry) {
@@ -158,19 +159,20 @@ class Survey {
       std::erase_if(entries, [&](const Entry& entry) {
         return kind_of(entry) != usual && (unlike.insert(entry.member), true);
       });
-      rank(entries, group.figures.emplace_back(distribution_of(entries, are_few_cpus)));
+      rank(entries, group.figures.emplace_back(distribution_of(entries, are_few_cpus)),
+           usual_facts);
     }
     warn_of_gaps(group, members, unlike);
     if (are_few_cpus) {
-      excuse_passing_slowness(group, members);
+      excuse_passing_slowness(group, members, usual_facts);
     } else {
       warn_of_wide_limits(group);
     }
     fleet_.groups.push_back(std::move(group));
-    return usual_of(peers);
+    return usual_facts;
   }
 
-  void rank(const std::vector<Entry>& entries, const Distribution& all) {
+  void rank(const std::vector<Entry>& entries, const Distribution& all, const Usual& usual) {
     for (const auto& [at, figure] : entries) {
       Member& member = fleet_.members[at];
       member.figures[figure->id] = figure->value;
@@ -179,19 +181,23 @@ class Survey {
       }
       const double standing = all.standing_of(figure->value);
       member.standing = std::min(standing, member.standing.value_or(standing));
+      // With its cause in sight, a figure need not stand out of the spread.
+      const double limit =
+          has_rival(entrants_[at], usual) ? -kLeastShortfall : all.standing_of(*all.limit);
       // A figure so unsure that it may be the median is no evidence.
-      if (standing < all.standing_of(*all.limit) && all.standing_of(figure->at_best) < 0) {
+      if (standing < limit && all.standing_of(figure->at_best) < 0) {
         slow_[at].push_back({figure->id, figure->value, all.median, figure->unit, standing});
       }
     }
   }
 
-  void excuse_passing_slowness(const Group& group, const std::vector<std::size_t>& members) {
+  void excuse_passing_slowness(const Group& group, const std::vector<std::size_t>& members,
+                               const Usual& usual) {
     for (const std::size_t member : members) {
       const auto judged = std::ranges::count_if(group.figures, [&](const Distribution& one) {
         return one.limit && fleet_.members[member].figures.contains(one.figure);
       });
-      if (2 * std::ssize(slow_[member]) <= judged) {
+      if (2 * std::ssize(slow_[member]) <= judged && !has_rival(entrants_[member], usual)) {
         slow_[member].clear();
       }
     }

@@ -173,6 +173,17 @@ std::vector<int> cpus_next_to(const std::string& pci_bus_id, const fs::path& roo
   return cpus;
 }
 
+CoreTime own_core_time() {
+  CoreTime all;
+  std::error_code ignored;
+  for (const fs::directory_entry& thread : fs::directory_iterator("/proc/self/task", ignored)) {
+    const fs::path file = thread.path() / "schedstat";
+    all.running_s += static_cast<double>(number_in(file, 0).value_or(0)) / 1e9;
+    all.waiting_s += static_cast<double>(number_in(file, 1).value_or(0)) / 1e9;
+  }
+  return all;
+}
+
 std::optional<CpuQuota> tightest_cpu_quota(const fs::path& root) {
   std::optional<CpuQuota> tightest;
   for (const fs::path& group : control_groups(root)) {

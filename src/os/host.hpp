@@ -34,6 +34,14 @@ bool keep_to_cpus(const std::vector<int>& cpus);
 std::vector<int> cpus_next_to(const std::string& pci_bus_id,
                               const std::filesystem::path& root = "/");
 
+// Of this process's living threads, since they began. Zero where the kernel does not count it.
+struct CoreTime {
+  double running_s = 0;
+  double waiting_s = 0;  // Ready to run, while something else had the core.
+};
+
+CoreTime own_core_time();
+
 // A container's limit on CPU time.
 struct CpuQuota {
   std::filesystem::path group;

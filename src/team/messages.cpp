@@ -38,6 +38,7 @@ void fields(const auto& io, Is<Entrant> auto& entrant) {
   io("link_gen", entrant.link_gen);
   io("link_width", entrant.link_width);
   io("driver", entrant.driver);
+  io("core_wait_share", entrant.core_wait_share);
   io("problems", entrant.problems);
   io("figures", entrant.figures);
   io("links", entrant.links);

@@ -65,6 +65,19 @@ def test_one_of_a_few_cpus_must_be_far_behind_in_most_figures(gpuscope, count, n
     assert accused(survey(gpuscope, status=1)) == named
 
 
+def test_a_cpu_that_waited_for_its_core_need_not_be_far_behind(gpuscope):
+    def waited(share):
+        return lambda report: [one.update(core_wait_share=share) for one in report["sections"]]
+
+    for number, (speed, share) in enumerate([(1, 0.02)] * 3 + [(0.9, 0.2), (0.9, 0.5)]):
+        card(number, {"gemm": speed}, change=waited(share), device="cpu", hostname=f"node{number}")
+    card(5, change=waited(0.02), device="cpu", hostname="node5")
+    card(6, change=waited(0.5), device="cpu", hostname="node6")
+    fleet = survey(gpuscope, status=1)
+    assert accused(fleet) == {4}
+    assert "it waited for a core 50% of the time, where most waited 2" in fleet["text"]
+
+
 def test_the_figures_of_a_distribution(gpuscope):
     for number, speed in enumerate((0.96, 0.98, 1, 1.02, 1.5)):
         card(number, {"all": speed}, spread=0)

@@ -45,6 +45,8 @@ def test_a_rank_with_a_rival_on_its_core_is_named(gpuscope):
             rival.wait()
     worst = fleet_in()["outliers"][0]
     assert (worst["rank"], worst["cause"]) == (2, "busy-host")
+    if Path("/proc/self/schedstat").exists():
+        assert worst["evidence"].startswith("it waited for a core ")
     assert "cpu (rank 2): " in out
     assert "\x1b" not in out
 
