@@ -60,7 +60,7 @@ Finding interconnect(const Evidence& seen) {
     return std::nullopt;
   }
   return Problem{"interconnect", list_words(faults, "and"),
-                 "the fault may be another device's, or a link's: read the reason beside it, and "
+                 "the fault may be another device's, or a link's: read the case's reason, and "
                  "run again with NCCL_DEBUG=WARN, on half of the devices at a time"};
 }
 
