@@ -137,9 +137,9 @@ std::optional<std::string> cards_left_out(const Hellos& hellos,
     if (!hello) {
       return std::nullopt;  // They may have been meant for this rank.
     }
-    if (hello->cards && hello->request.kind != Kind::cuda) {
-      for (const Card& card : *hello->cards) {
-        hosts_by_uuid[card.uuid] = hello->host;
+    if (const Hello& one = *hello; one.cards && one.request.kind != Kind::cuda) {
+      for (const Card& card : *one.cards) {
+        hosts_by_uuid[card.uuid] = one.host;
       }
     }
   }
