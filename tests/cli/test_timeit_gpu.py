@@ -54,6 +54,12 @@ try:
     timeit(fails_once_traced, samples=3)
 except KeyError:
     found["sum after"] = x.sum().item()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    timeit(spin, seconds=600)
+except KeyboardInterrupt:
+    found["after Ctrl-C"] = timeit(spin)
 
 def pester():
     with torch.cuda.stream(side):
@@ -118,6 +124,7 @@ def test_the_example_that_needs_no_gpu(python):
         ("graph", 2, 2),
         ("graph again", 2, 2),
         ("after a profiler", 1, 1),
+        ("after Ctrl-C", 1, 1),
     ],
 )
 def test_the_gpus_time_is_the_traces(torch_results, case, spins, kernels):
