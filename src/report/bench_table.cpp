@@ -141,7 +141,9 @@ std::string ending(const bench::BenchResult& result, const os::Terminal& termina
   if (result.meta.legacy) {
     return "GPU-ML-Bench recorded no checks and no intervals.";
   }
-  return text + fmt::format("Every result passed its check. The run took {}.", time);
+  return text + fmt::format("Every {}result passed its check. The run took {}.",
+                            std::ranges::any_of(result.cases, &Case::is_fault) ? "other " : "",
+                            time);
 }
 
 std::string appraisal(const bench::BenchResult& result, const os::Terminal& terminal) {

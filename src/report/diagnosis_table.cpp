@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "report/diagnosis_words.hpp"
 #include "report/stall_words.hpp"
@@ -69,7 +70,9 @@ std::string to_table(const Diagnosis& diagnosis, const os::Terminal& terminal) {
       table_text(kernel_rows(diagnosis, kKernelsShown,
                              static_cast<std::size_t>(std::clamp(terminal.columns - 62, 20, 80))),
                  terminal);
-  if (!diagnosis.kernels.empty() && !diagnosis.kernels.front().measured) {
+  if (!std::ranges::all_of(
+          std::span(diagnosis.kernels).first(std::min(kKernelsShown, diagnosis.kernels.size())),
+          &diagnose::Kernel::measured)) {
     text += paint(terminal, Ink::dim, kEstimateNote) + "\n";
   }
   text += stall_rows(stall_lines(diagnosis, kKernelsShown, 78), terminal) + "\n";

@@ -66,8 +66,8 @@ Json sparkline(const std::vector<BenchResult>& history, const std::string& title
   std::vector<double> values;
   std::vector<std::time_t> times;
   for (const BenchResult& run : history) {
-    if (const Case* const one = run.figure(latest.id());
-        one != nullptr && compare::same_work(*one, latest)) {
+    const Case* const one = &run == &history.back() ? &latest : run.figure(latest.id());
+    if (one == &latest || (one != nullptr && compare::same_work(*one, latest))) {
       values.push_back(one->value.value_or(0));
       points.push_back({static_cast<double>(points.size()), values.back()});
       times.push_back(run.meta.start_time);

@@ -252,6 +252,11 @@ def test_an_idle_gpu_is_told_from_one_that_was_not_traced(gpuscope):
         assert "ProfilerActivity.CUDA" in report["limitation"]["remedy"]
 
 
+def test_a_card_that_reports_no_utilization_is_not_taken_for_unused(gpuscope):
+    log = "index, utilization.gpu [%]\n" + "0, 0 %\n1, [N/A]\n" * 2
+    assert found(gpuscope.analyze(write("log.csv", log))) == []
+
+
 def test_tensorflow_is_told_to_change_the_type_and_its_derived_tracks_do_not_count(gpuscope):
     def named(kind, pid, tid, name):
         return {"ph": "M", "name": f"{kind}_name", "pid": pid, "tid": tid, "args": {"name": name}}

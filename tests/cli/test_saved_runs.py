@@ -133,6 +133,19 @@ def test_a_file_that_is_no_report_gets_one_sentence(gpuscope, words, content):
     assert list(Path().iterdir()) == [Path("bad.json")]
 
 
+def test_a_figure_of_unknown_size_has_a_history_of_its_own_run(gpuscope):
+    report = recorded()
+    case(report, "gemm", "fp16").update(workload="", shrunk_from="8192³", check=None)
+    assert gpuscope.run("report", save(report)).returncode == 0
+    assert "| fp16 product |" in Path("run.md").read_text()
+
+
+def test_a_wrong_result_is_not_said_to_have_passed(gpuscope):
+    report = recorded()
+    case(report, "gemm", "fp16").update(status="wrong_result", value=None, reason="it is off")
+    assert "Every other result passed its check" in gpuscope.run("report", save(report)).stdout
+
+
 def test_a_report_from_before_health_opens(gpuscope):
     report = recorded()
     for key in ("health", "score", "classification", "afterwards", "timeline"):

@@ -175,6 +175,11 @@ std::optional<Finding> find_gpu_unused(const std::vector<trace::GpuLog>& logs) {
   std::int64_t samples = 0;
   double sum = 0;
   for (const trace::GpuLog& log : logs) {
+    // A card in MIG mode reports no utilization, and may be the one that does the work.
+    if (std::ranges::none_of(
+            log.samples, [](const trace::Sample& one) { return one.utilization.has_value(); })) {
+      return std::nullopt;
+    }
     for (const trace::Sample& sample : log.samples) {
       // A desktop's own drawing shows as a few percent.
       if (sample.utilization > 0.05) {
