@@ -8,7 +8,7 @@ add_custom_command(OUTPUT embedded.cpp DEPENDS ${embedded} ${embed} VERBATIM
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.cpp "-DFILES=${embedded}" -P ${embed})
 
 # Nothing in these runs often enough to repay the compiler's time.
-file(GLOB unhurried CONFIGURE_DEPENDS compare/*.cpp report/*.cpp team/*.cpp
+file(GLOB unhurried CONFIGURE_DEPENDS compare/*.cpp report/*.cpp store/*.cpp team/*.cpp
   bench/events.cpp bench/health/*.cpp)
 list(FILTER unhurried EXCLUDE REGEX trace_export)
 list(REMOVE_ITEM core_sources ${unhurried})

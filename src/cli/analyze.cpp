@@ -5,10 +5,8 @@
 #include "cli/commands.hpp"
 #include "cli/diagnosing.hpp"
 #include "diagnose/diagnose.hpp"
-#include "report/diagnosis_file.hpp"
-#include "report/store.hpp"
 #include "report/trace_export.hpp"
-#include "support/text.hpp"
+#include "store/store.hpp"
 
 namespace gpuscope::cli {
 namespace {
@@ -59,14 +57,19 @@ int run(const AnalyzeArguments& arguments) {
   const diagnose::Outcome outcome = diagnose::diagnose(trace, bounds);
 
   const fs::path folder =
-      arguments.out ? fs::path(*arguments.out) : report::new_dated_folder("gpuscope-results");
-  report::require_writable(folder);
-  refuse_overwriting(trace.sources, {folder / "report.json", folder / "report.md",
-                                     folder / "report.html", arguments.export_trace.value_or("")});
-  if (arguments.export_trace && fs::weakly_canonical(*arguments.export_trace) ==
-                                    fs::weakly_canonical(folder / "report.json")) {
-    throw UsageError("--export-trace names the report's own file; give it another name");
+      arguments.out ? fs::path(*arguments.out) : store::new_dated_folder("gpuscope-results");
+  store::require_writable(folder);
+  std::vector<fs::path> outputs{folder / "report.json", folder / "report.md",
+                                folder / "report.html"};
+  if (arguments.export_trace) {
+    const fs::path exported = fs::weakly_canonical(*arguments.export_trace);
+    if (std::ranges::any_of(
+            outputs, [&](const fs::path& own) { return fs::weakly_canonical(own) == exported; })) {
+      throw UsageError("--export-trace names the report's own file; give it another name");
+    }
+    outputs.emplace_back(*arguments.export_trace);
   }
+  refuse_overwriting(trace.sources, outputs);
   report_diagnosis(outcome.diagnosis, folder, arguments.flags, console);
   if (arguments.export_trace) {
     report::export_trace(trace, outcome, *arguments.export_trace);

@@ -10,8 +10,8 @@
 #include "cli/outputs.hpp"
 #include "os/process.hpp"
 #include "report/json.hpp"
-#include "report/store.hpp"
 #include "report/summary.hpp"
+#include "store/store.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -21,13 +21,13 @@ namespace {
 // Saves the report after every case, and keeps the user informed.
 class Recorder final : public bench::Observer {
  public:
-  Recorder(std::vector<report::Store>& stores, Console& console)
+  Recorder(std::vector<store::Store>& stores, Console& console)
       : stores_(&stores), console_(&console) {}
 
   void updated(const bench::BenchResult& result) override {
     // A disk that fills up must not cost the figures: they are still printed.
     try {
-      for (report::Store& store : *stores_) {
+      for (store::Store& store : *stores_) {
         store.save(report::to_json(result), result.meta.start_time);
       }
       save_error_.reset();
@@ -44,7 +44,7 @@ class Recorder final : public bench::Observer {
   const std::optional<std::string>& save_error() const { return save_error_; }
 
  private:
-  std::vector<report::Store>* stores_;
+  std::vector<store::Store>* stores_;
   Console* console_;
   std::optional<std::string> save_error_;
 };
@@ -78,11 +78,11 @@ int run(const BenchArguments& arguments) {
 
 int bench_one_device(const bench::Plan& plan, const BenchArguments& arguments,
                      const std::optional<std::filesystem::path>& copy_folder) {
-  std::vector<report::Store> stores{report::Store(arguments.out)};
+  std::vector<store::Store> stores{store::Store(arguments.out)};
   if (copy_folder) {
     stores.emplace_back(*copy_folder);
   }
-  const report::Store& store = stores.front();
+  const store::Store& store = stores.front();
   if (arguments.flags.csv_summary) {
     report::require_readable_summary(arguments.out);
   }
@@ -97,7 +97,7 @@ int bench_one_device(const bench::Plan& plan, const BenchArguments& arguments,
   }
 
   keep_for_diagnoses(result, console);
-  const report::SavedRun saved{store.latest(), report::to_json(result), result};
+  const store::SavedRun saved{store.latest(), report::to_json(result), result};
   print_run(result, saved.text, arguments.flags, console);
   if (const auto& error = recorder.save_error()) {
     throw Error(*error);

@@ -7,8 +7,8 @@
 #include "cli/commands.hpp"
 #include "os/process.hpp"
 #include "report/fleet_file.hpp"
-#include "report/store.hpp"
 #include "report/summary.hpp"
+#include "store/store.hpp"
 #include "team/job.hpp"
 #include "team/seating.hpp"
 
@@ -102,7 +102,7 @@ class JobAudience final : public team::Audience {
   const team::Job* job_;
   const BenchArguments* arguments_;
   os::Rank rank_;
-  report::Store store_;
+  store::Store store_;
   Console console_;
   std::time_t start_time_ = std::time(nullptr);
   std::set<std::string> said_;

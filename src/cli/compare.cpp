@@ -8,15 +8,15 @@
 #include "cli/commands.hpp"
 #include "cli/compare_programs.hpp"
 #include "report/json.hpp"
-#include "report/saved_kind.hpp"
-#include "report/store.hpp"
 #include "report/table.hpp"
+#include "store/saved_kind.hpp"
+#include "store/store.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope::cli {
 namespace {
 
-using report::SavedKind;
+using store::SavedKind;
 
 struct CompareArguments {
   ComparedPaths paths;
@@ -47,7 +47,7 @@ std::optional<double> parse_share(const std::string& text) {
 std::vector<std::string> parse_sections(const std::vector<std::string>& arguments) {
   std::vector<std::string> known;
   std::ranges::transform(bench::all_sections(), std::back_inserter(known), &bench::Section::name);
-  known.emplace_back("burn");
+  known.push_back(bench::burn_section().name);
   std::vector<std::string> names;
   for (const std::string& argument : arguments) {
     for (const std::string& name : split(argument, ", \t")) {
@@ -128,7 +128,7 @@ void refuse_flags(std::initializer_list<std::pair<std::string_view, bool>> flags
 // Where one of the two is a benchmark's report, the other is held to be one too, and its reader
 // says what is wrong with it. A pipe cannot be looked into and then read, so it follows the other.
 bool names_benchmarks(const ComparedPaths& paths) {
-  const std::array kinds{report::kind_of(paths.before), report::kind_of(paths.after)};
+  const std::array kinds{store::kind_of(paths.before), store::kind_of(paths.after)};
   const auto count = [&](SavedKind kind) { return std::ranges::count(kinds, kind); };
   const auto path_of = [&](SavedKind kind) {
     return kinds[0] == kind ? paths.before : paths.after;
@@ -154,8 +154,8 @@ bool names_benchmarks(const ComparedPaths& paths) {
 }
 
 int compare_benchmarks(const CompareArguments& arguments, const compare::Options& options) {
-  const report::SavedRun before = report::load_run(arguments.paths.before);
-  const report::SavedRun after = report::load_run(arguments.paths.after);
+  const store::SavedRun before = store::load_run(arguments.paths.before);
+  const store::SavedRun after = store::load_run(arguments.paths.after);
   compare::Comparison comparison = compare::compare_runs(before.result, after.result, options);
   comparison.before = before.file.string();
   comparison.after = after.file.string();
@@ -168,9 +168,9 @@ int compare_benchmarks(const CompareArguments& arguments, const compare::Options
                                                       comparison.not_compared[0].reason)));
   }
   if (arguments.paths.out) {
-    report::require_writable(*arguments.paths.out);
-    report::save_file(std::filesystem::path(*arguments.paths.out) / "compare.json",
-                      report::to_json(comparison));
+    store::require_writable(*arguments.paths.out);
+    store::save_file(std::filesystem::path(*arguments.paths.out) / "compare.json",
+                     report::to_json(comparison));
   }
   Console console;
   for (const std::string& warning : comparison.warnings) {

@@ -9,8 +9,8 @@
 #include "diagnose/diagnose.hpp"
 #include "report/diagnosis_file.hpp"
 #include "report/run_comparison_file.hpp"
-#include "report/saved_kind.hpp"
-#include "report/store.hpp"
+#include "store/saved_kind.hpp"
+#include "store/store.hpp"
 
 namespace gpuscope::cli {
 namespace {
@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 // A saved diagnosis comes before the captures beside it: it keeps what --from and --to chose.
 compare::Side read_side(const std::string& path, const std::string& columns, Console& console) {
-  if (report::kind_of(path) == report::SavedKind::diagnosis) {
+  if (store::kind_of(path) == store::SavedKind::diagnosis) {
     if (std::optional<diagnose::Diagnosis> saved = report::load_diagnosis(path)) {
       return {path, std::move(*saved)};
     }
@@ -57,8 +57,8 @@ int show_comparison(const compare::RunComparison& comparison, const std::optiona
                     const OutputFlags& flags, Console& console) {
   const std::string json = report::to_json(comparison);
   if (out) {
-    report::require_writable(*out);
-    report::replace_report(*out, json);
+    store::require_writable(*out);
+    store::replace_report(*out, json);
   }
   print_comparison(comparison, json, flags, console);
   if (out) {

@@ -8,9 +8,10 @@
 #include "diagnose/benchmarked.hpp"
 #include "os/clock.hpp"
 #include "report/diagnosis_file.hpp"
-#include "report/store.hpp"
+#include "store/store.hpp"
 #include "support/on_exit.hpp"
 #include "support/text.hpp"
+#include "trace/load.hpp"
 
 namespace gpuscope::cli {
 namespace {
@@ -65,7 +66,7 @@ trace::Trace load_captures(const std::vector<std::filesystem::path>& files,
 void report_diagnosis(const diagnose::Diagnosis& diagnosis, const std::filesystem::path& folder,
                       const OutputFlags& flags, Console& console) {
   const std::string json = report::to_json(diagnosis);
-  report::replace_report(folder, json);
+  store::replace_report(folder, json);
   print_diagnosis(diagnosis, json, flags, console);
   announce("Report", folder / "report.json", flags, console);
   write_pages(report::to_pages(diagnosis), folder / "report.html", flags, console);

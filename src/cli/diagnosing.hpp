@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "cli/outputs.hpp"
-#include "trace/load.hpp"
+#include "trace/trace.hpp"
 
 // What `analyze`, `profile` and `compare` share.
 namespace gpuscope::cli {

@@ -4,9 +4,9 @@
 
 #include "os/desktop.hpp"
 #include "report/fleet_words.hpp"
-#include "report/store.hpp"
 #include "report/summary.hpp"
 #include "report/table.hpp"
+#include "store/store.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope::cli {
@@ -74,8 +74,8 @@ void announce(std::string_view what, const std::filesystem::path& file, const Ou
 
 void write_pages(const report::Pages& pages, const std::filesystem::path& page,
                  const OutputFlags& flags, Console& console) {
-  report::save_file(std::filesystem::path(page).replace_extension(".md"), pages.markdown);
-  report::save_file(page, pages.html);
+  store::save_file(std::filesystem::path(page).replace_extension(".md"), pages.markdown);
+  store::save_file(page, pages.html);
   announce("Page", page, flags, console);
   if (!flags.no_open) {
     os::open_page(page);
@@ -86,19 +86,19 @@ void write_write_up(const compare::RunComparison& comparison, const std::filesys
                     const OutputFlags& flags, Console& console) {
   const report::WriteUp write_up = report::to_write_up(comparison, page.stem().string());
   for (const report::Picture& picture : write_up.pictures) {
-    report::save_file(page.parent_path() / picture.name, picture.svg);
+    store::save_file(page.parent_path() / picture.name, picture.svg);
   }
   write_pages(write_up.pages, page, flags, console);
 }
 
-void write_outputs(const report::SavedRun& run, const std::filesystem::path& page,
+void write_outputs(const store::SavedRun& run, const std::filesystem::path& page,
                    const OutputFlags& flags, Console& console) {
   announce("Report", run.file, flags, console);
   // The row first: the pages can be made again at any time.
   if (flags.csv_summary) {
     announce("Summary", report::append_summary(page.parent_path(), run.result), flags, console);
   }
-  const report::History history = report::load_history(run);
+  const store::History history = store::load_history(run);
   for (const std::string& warning : history.warnings) {
     console.warn(warning);
   }

@@ -6,7 +6,7 @@
 
 #include "cli/console.hpp"
 #include "report/pages.hpp"
-#include "report/saved_run.hpp"
+#include "store/saved_run.hpp"
 
 // What the commands share in showing a result.
 namespace gpuscope::cli {
@@ -50,7 +50,7 @@ void write_write_up(const compare::RunComparison& comparison, const std::filesys
                     const OutputFlags& flags, Console& console);
 
 // A run's pages, and its row in the summary.
-void write_outputs(const report::SavedRun& run, const std::filesystem::path& page,
+void write_outputs(const store::SavedRun& run, const std::filesystem::path& page,
                    const OutputFlags& flags, Console& console);
 
 bool fails_check(const bench::BenchResult& result, const OutputFlags& flags);

@@ -7,11 +7,13 @@
 #include "diagnose/diagnose.hpp"
 #include "os/launcher.hpp"
 #include "os/process.hpp"
+#include "profile/folder.hpp"
 #include "profile/heaviest.hpp"
 #include "profile/job.hpp"
 #include "report/diagnosis_file.hpp"
-#include "report/store.hpp"
+#include "store/store.hpp"
 #include "support/text.hpp"
+#include "trace/load.hpp"
 
 namespace gpuscope::cli {
 namespace {
@@ -74,8 +76,8 @@ std::filesystem::path prepare_folder(const ProfileArguments& arguments, Console&
   if (!rank) {
     const std::filesystem::path folder = arguments.out
                                              ? std::filesystem::path(*arguments.out)
-                                             : report::new_dated_folder("gpuscope-results");
-    report::require_writable(folder);
+                                             : store::new_dated_folder("gpuscope-results");
+    store::require_writable(folder);
     mention(profile::set_earlier_run_aside(folder));
     return folder;
   }
@@ -83,7 +85,7 @@ std::filesystem::path prepare_folder(const ProfileArguments& arguments, Console&
   const std::filesystem::path top =
       arguments.out.value_or("gpuscope-results/job" + (rank->job ? "_" + *rank->job : ""));
   const std::filesystem::path folder = profile::folder_of_rank(top, rank->number);
-  report::require_writable(folder);
+  store::require_writable(folder);
   const auto aside = profile::set_earlier_run_aside(folder);
   if (rank->number == 0) {
     mention(aside);
@@ -96,7 +98,7 @@ std::filesystem::path prepare_folder(const ProfileArguments& arguments, Console&
 void report_rank(const diagnose::Diagnosis& diagnosis, const profile::Job& job,
                  const os::Rank& rank, OutputFlags flags, Console& console) {
   if (rank.number > 0) {
-    report::replace_report(job.folder, report::to_json(diagnosis));
+    store::replace_report(job.folder, report::to_json(diagnosis));
     return;
   }
   flags.no_open = true;

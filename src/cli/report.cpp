@@ -7,8 +7,8 @@
 #include "report/fleet_file.hpp"
 #include "report/json.hpp"
 #include "report/run_comparison_file.hpp"
-#include "report/saved_kind.hpp"
-#include "report/store.hpp"
+#include "store/saved_kind.hpp"
+#include "store/store.hpp"
 
 namespace gpuscope::cli {
 namespace {
@@ -30,7 +30,7 @@ fs::path page_for(const ReportArguments& arguments) {
     page = fs::path(arguments.out.value_or(arguments.file)) / "report.json";
   }
   page = page.extension() == ".json" ? page.replace_extension(".html") : page.concat(".html");
-  report::require_writable(page.parent_path());
+  store::require_writable(page.parent_path());
   return page;
 }
 
@@ -69,7 +69,7 @@ int show(const fleet::Fleet& fleet, const std::string& json, const fs::path& pag
 
 bool holds_open_fleet(const std::string& folder) {
   try {
-    return report::kind_of(folder) == report::SavedKind::fleet &&
+    return store::kind_of(folder) == store::SavedKind::fleet &&
            !report::load_fleet(folder).is_final.value_or(false);
   } catch (const UsageError&) {
     return true;
@@ -89,16 +89,16 @@ int gather_fleet(const ReportArguments& arguments) {
   const fleet::Fleet fleet = fleet::survey(fleet::gather(arguments.paths));
   const fs::path folder = arguments.out || arguments.paths.size() == 1
                               ? fs::path(arguments.out.value_or(arguments.file))
-                              : report::new_dated_folder("gpuscope-results");
-  report::require_writable(folder);
+                              : store::new_dated_folder("gpuscope-results");
+  store::require_writable(folder);
   const std::string json = report::to_json(fleet);
-  report::replace_report(folder, json);
+  store::replace_report(folder, json);
   return show(fleet, json, folder / "report.html", arguments.flags);
 }
 
 int run(const ReportArguments& arguments) {
   const bool gathers = asks_for_a_fleet(arguments);
-  if (gathers || report::kind_of(arguments.file) == report::SavedKind::fleet) {
+  if (gathers || store::kind_of(arguments.file) == store::SavedKind::fleet) {
     if (arguments.flags.csv_summary) {
       throw UsageError("--csv-summary is for one card's report, and this is a fleet; leave it out");
     }
@@ -109,13 +109,13 @@ int run(const ReportArguments& arguments) {
     return show(fleet, arguments.flags.json ? report::to_json(fleet) : "", page_for(arguments),
                 arguments.flags);
   }
-  if (report::kind_of(arguments.file) == report::SavedKind::run_comparison) {
+  if (store::kind_of(arguments.file) == store::SavedKind::run_comparison) {
     return show(report::load_run_comparison(arguments.file), arguments);
   }
   if (const std::optional<diagnose::Diagnosis> diagnosis = report::load_diagnosis(arguments.file)) {
     return show(*diagnosis, arguments);
   }
-  const report::SavedRun saved = report::load_run(arguments.file);
+  const store::SavedRun saved = store::load_run(arguments.file);
   const fs::path page = page_for(arguments);
   Console console;
   for (const std::string& warning : saved.result.warnings) {

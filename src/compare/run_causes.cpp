@@ -26,8 +26,7 @@ bool could_show(const Side& side, const std::string& cause) {
   if (is_among(cause, {Cause::gpu_unused})) {
     return device != nullptr;
   }
-  if (is_among(cause, {Cause::slow_math, Cause::low_occupancy, Cause::memory_bound}) &&
-      !side.diagnosis.kernels.empty()) {
+  if (diagnose::wastes_kernel_time(cause) && !side.diagnosis.kernels.empty()) {
     return true;
   }
   return side.diagnosis.steady && device != nullptr && device->utilization > 0;
@@ -141,8 +140,8 @@ double added_kernel_ms(const Side& side, const Side& other) {
         twin->share * other.step_ms.value_or(0) * side.kernel_ms.value_or(0) >
             0.75 * finding.share * side.step_ms.value_or(0) * other.kernel_ms.value_or(0);
     if (!is_alike &&
-        is_among(finding.cause, {Cause::slow_math, Cause::low_occupancy, Cause::memory_bound,
-                                 Cause::throttled, Cause::compilation, Cause::communication})) {
+        (diagnose::wastes_kernel_time(finding.cause) ||
+         is_among(finding.cause, {Cause::throttled, Cause::compilation, Cause::communication}))) {
       share += finding.share;
     }
   }

@@ -112,11 +112,6 @@ RunGate gate_on(const std::string& figure, const Maybe<double>& value, double mi
 
 }  // namespace
 
-const diagnose::DeviceUse* Side::device() const {
-  const auto at = static_cast<std::size_t>(diagnosis.subject.value_or(-1));
-  return at < diagnosis.devices.size() ? &diagnosis.devices[at] : nullptr;
-}
-
 const diagnose::Finding* Side::finding(const std::string& cause) const {
   const auto found = std::ranges::find(diagnosis.findings, cause, &diagnose::Finding::cause);
   return found == diagnosis.findings.end() ? nullptr : &*found;

@@ -26,7 +26,7 @@ struct Side {
   std::optional<double> items_per_s;
 
   // The GPU that the diagnosis is about, if there is one.
-  const diagnose::DeviceUse* device() const;
+  const diagnose::DeviceUse* device() const { return diagnosis.subject_device(); }
   const diagnose::Finding* finding(const std::string& cause) const;
 };
 

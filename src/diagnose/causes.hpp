@@ -58,6 +58,12 @@ inline constexpr std::size_t kCauses = kCauseWords.size();
 constexpr std::size_t index_of(Cause cause) { return static_cast<std::size_t>(cause); }
 constexpr const CauseWords& words_of(Cause cause) { return kCauseWords.at(index_of(cause)); }
 
+// By its name: whether a cause lies within kernels, and not between them.
+constexpr bool wastes_kernel_time(std::string_view cause) {
+  return cause == words_of(Cause::slow_math).name || cause == words_of(Cause::low_occupancy).name ||
+         cause == words_of(Cause::memory_bound).name;
+}
+
 // Under this share of the steady time, a cause is no finding.
 inline constexpr double kLeastShare = 0.05;
 

@@ -164,6 +164,12 @@ struct Diagnosis {
   std::optional<Series> series;
   std::vector<Block> typical_step;
   std::vector<std::string> warnings;
+
+  // Null if there is none. A saved `subject` may be any number.
+  const DeviceUse* subject_device() const {
+    const auto at = static_cast<std::size_t>(subject.value_or(-1));
+    return at < devices.size() ? &devices[at] : nullptr;
+  }
 };
 
 }  // namespace gpuscope::diagnose

@@ -169,8 +169,8 @@ void link_activities(const Timeline& timeline, Graph& graph) {
   }
 }
 
-// JAX and TensorFlow wait without a CUDA call. Such a wait shows as a
-// pause that lasts until the GPU has run dry and then ends, or that has a name which says so.
+// JAX and TensorFlow wait without a CUDA call. Such a wait shows as a pause that lasts until the
+// GPU has run dry and then ends, or that has a name which says so.
 std::optional<Ns> end_of_hidden_wait(const Graph& graph, const Stacks& stacks,
                                      const HostCall& before, Ns pause_end_ns, Ns drained_ns) {
   constexpr Ns kShortestNs = 200 * kMicrosecond;

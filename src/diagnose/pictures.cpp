@@ -6,8 +6,6 @@
 #include <cmath>
 #include <map>
 
-#include "support/text.hpp"
-
 namespace gpuscope::diagnose {
 namespace {
 

@@ -18,8 +18,7 @@ constexpr std::string_view kPackages =
     "IPython ipykernel tornado _pytest pluggy asyncio collections concurrent ctypes encodings "
     "datasets pyarrow polars h5py zarr webdataset albumentations kornia imageio skimage librosa "
     "soundfile av decord matplotlib sentencepiece tiktoken nltk spacy requests urllib3 boto3 "
-    "botocore "
-    "fsspec mlflow tensorboardX rich yaml google email http urllib xml sqlite3 zipfile "
+    "botocore fsspec mlflow tensorboardX rich yaml google email http urllib xml sqlite3 zipfile "
     "importlib json logging multiprocessing pathlib re unittest ";
 
 constexpr std::string_view kStandardFiles =

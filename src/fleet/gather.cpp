@@ -10,8 +10,8 @@
 
 #include "fleet/skim.hpp"
 #include "os/host.hpp"
-#include "report/saved_kind.hpp"
-#include "report/saved_run.hpp"
+#include "store/saved_kind.hpp"
+#include "store/saved_run.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope::fleet {
@@ -47,7 +47,7 @@ std::vector<Candidate> candidates_in(const std::vector<std::string>& paths) {
       continue;
     }
     const std::vector<fs::path> below = reports_below(path);
-    if (below.empty() || report::kind_of(path) == report::SavedKind::bench) {
+    if (below.empty() || store::kind_of(path) == store::SavedKind::bench) {
       add(path / "report.json", true);
     }
     for (const fs::path& file : below) {
@@ -61,10 +61,10 @@ void read_candidate(Candidate& candidate) {
   try {
     const std::optional<bench::BenchResult> skimmed = skim(candidate.file);
     candidate.entrant =
-        entrant_of(skimmed ? *skimmed : report::load_run(candidate.file).result, candidate.file);
+        entrant_of(skimmed ? *skimmed : store::load_run(candidate.file).result, candidate.file);
   } catch (const UsageError& error) {
-    using report::SavedKind;
-    const SavedKind kind = report::kind_of(candidate.file);
+    using store::SavedKind;
+    const SavedKind kind = store::kind_of(candidate.file);
     if (kind != SavedKind::fleet &&
         (candidate.was_named || kind == SavedKind::bench || kind == SavedKind::other)) {
       candidate.refusal = error.what();

@@ -4,7 +4,7 @@
 
 #include "bench/result_json.hpp"
 #include "os/clock.hpp"
-#include "report/saved_run.hpp"
+#include "store/saved_run.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope::fleet {
@@ -84,7 +84,7 @@ std::optional<bench::BenchResult> skim(const std::filesystem::path& file) try {
   }
   const Element json = parser.load(file.string());
   const auto start_time = os::parse_timestamp(text_at(json["meta"], "timestamp"));
-  if (text_at(json, "schema") != report::kBenchSchema || !start_time) {
+  if (text_at(json, "schema") != store::kBenchSchema || !start_time) {
     return std::nullopt;
   }
   bench::BenchResult result{

@@ -8,7 +8,7 @@
 namespace gpuscope::fleet {
 
 // Only those fields of a benchmark's report that entrant_of() reads, many times faster than the
-// whole. Nothing unless the file is as gpuscope writes it; report::load_run() takes the rest.
+// whole. Nothing unless the file is as gpuscope writes it; store::load_run() takes the rest.
 std::optional<bench::BenchResult> skim(const std::filesystem::path& file);
 
 }  // namespace gpuscope::fleet

@@ -1,61 +1,35 @@
 #include "report/diagnosis_file.hpp"
 
-#include <fmt/format.h>
-
 #include "diagnose/diagnosis_json.hpp"
-#include "os/clock.hpp"
 #include "os/files.hpp"
-#include "report/parse.hpp"
-#include "report/store.hpp"
-#include "support/version.hpp"
+#include "report/stored.hpp"
+#include "store/saved_kind.hpp"
+#include "store/store.hpp"
 
 namespace gpuscope::report {
 namespace {
 
-constexpr std::string_view kSchema = "gpuscope-diagnosis/1";
+constexpr StoredFormat kDiagnosisFormat{"gpuscope-diagnosis/1", "a diagnosis",
+                                        "analyze its capture again"};
 
 }  // namespace
 
 std::string to_json(const diagnose::Diagnosis& diagnosis) {
-  Json report{{"schema", kSchema}, {"version", version()}};
+  Json report = stored_head(kDiagnosisFormat);
   report.update(Json(diagnosis));
   return dump(report, 2) + "\n";
 }
 
 std::optional<diagnose::Diagnosis> load_diagnosis(const std::filesystem::path& path) {
-  std::error_code ignored;
-  const std::filesystem::path file =
-      std::filesystem::is_directory(path, ignored) ? path / "report.json" : path;
-  const std::string text =
-      std::filesystem::is_regular_file(file, ignored) ? os::read_file(file).value_or("") : "";
-  if (!is_diagnosis(text)) {
+  const std::filesystem::path file = store::report_file(path);
+  if (std::error_code ignored;
+      !std::filesystem::is_regular_file(file, ignored) ||
+      store::kind_named_in(os::read_file(file).value_or("")) != store::SavedKind::diagnosis) {
     return std::nullopt;
   }
-  const auto refusal = [&](std::string_view cause) {
-    return UsageError(fmt::format("{:?} cannot be read as a diagnosis: {}", file.string(), cause));
-  };
-  try {
-    const Json report = parse_report(text);
-    if (const auto schema = report.at("schema").get<std::string>(); schema != kSchema) {
-      throw Error(fmt::format("its format, {:?}, needs a newer gpuscope", schema));
-    }
-    return report.get<diagnose::Diagnosis>();
-  } catch (const Json::exception&) {
-    throw refusal("it is cut short or damaged; analyze its capture again");
-  } catch (const Error& error) {
-    throw refusal(error.what());
-  }
-}
-
-std::filesystem::path new_dated_folder(const std::filesystem::path& parent) {
-  require_writable(parent);
-  for (std::time_t time = std::time(nullptr);; ++time) {
-    std::filesystem::path folder = parent / ("analysis_" + os::file_timestamp(time));
-    if (!std::filesystem::exists(std::filesystem::symlink_status(folder)) &&
-        std::filesystem::create_directory(folder)) {
-      return folder;
-    }
-  }
+  diagnose::Diagnosis diagnosis;
+  read_stored(file, kDiagnosisFormat, [&](const Json& report) { report.get_to(diagnosis); });
+  return diagnosis;
 }
 
 }  // namespace gpuscope::report

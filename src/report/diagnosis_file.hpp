@@ -15,7 +15,4 @@ std::string to_json(const diagnose::Diagnosis& diagnosis);
 // one that cannot be read.
 std::optional<diagnose::Diagnosis> load_diagnosis(const std::filesystem::path& path);
 
-// A folder under `parent` that is named for this moment, and that no other run has.
-std::filesystem::path new_dated_folder(const std::filesystem::path& parent);
-
 }  // namespace gpuscope::report

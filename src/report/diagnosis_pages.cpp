@@ -4,13 +4,14 @@
 #include <cmath>
 #include <map>
 
+#include "diagnose/causes.hpp"
 #include "report/chart.hpp"
-#include "report/diagnosis_views.hpp"
 #include "report/diagnosis_words.hpp"
 #include "report/pages.hpp"
 #include "report/stall_words.hpp"
 #include "report/templating.hpp"
 #include "report/text.hpp"
+#include "report/utilization_chart.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope::report {
@@ -111,9 +112,7 @@ std::string tone_of(const Diagnosis& diagnosis) {
   if (diagnosis.findings.empty()) {
     return diagnosis.limitation ? "unknown" : "healthy";
   }
-  const bool is_waste = contains_any(diagnosis.findings.front().cause,
-                                     {"slow-math", "memory-bound", "low-occupancy"});
-  return is_waste ? "wasteful" : "degraded";
+  return diagnose::wastes_kernel_time(diagnosis.findings.front().cause) ? "wasteful" : "degraded";
 }
 
 }  // namespace

@@ -15,9 +15,6 @@ using diagnose::DeviceUse;
 using diagnose::Diagnosis;
 using diagnose::Finding;
 
-std::string percent_text(std::optional<double> share) {
-  return share ? format_percent(*share) : "-";
-}
 std::string duration_text(std::optional<double> seconds) {
   return seconds ? format_duration(*seconds) : "-";
 }
@@ -26,7 +23,7 @@ std::string count_text(std::optional<std::int64_t> count) {
 }
 
 std::string busy_text(const Diagnosis& diagnosis) {
-  const DeviceUse* const device = subject_of(diagnosis);
+  const DeviceUse* const device = diagnosis.subject_device();
   if (device == nullptr) {
     return diagnosis.limitation ? "Unknown: the capture has no records of the GPU."
                                 : "0% busy: nothing ran on a GPU.";
@@ -91,11 +88,6 @@ void add_shares(std::string label,
 
 }  // namespace
 
-const DeviceUse* subject_of(const Diagnosis& diagnosis) {
-  const auto at = static_cast<std::size_t>(diagnosis.subject.value_or(-1));
-  return at < diagnosis.devices.size() ? &diagnosis.devices[at] : nullptr;
-}
-
 std::string device_text(const Diagnosis& diagnosis, const DeviceUse& device) {
   if (diagnosis.devices.size() == 1 && device.name) {
     return *device.name;
@@ -130,6 +122,9 @@ std::string where_text(const Diagnosis& diagnosis, const Finding& finding) {
   return fmt::format("{} {}", sentence(finding.place.value_or("spread over the step")), remark);
 }
 
+std::string percent_text(std::optional<double> share) {
+  return share ? format_percent(*share) : "-";
+}
 std::string speedup_text(std::optional<double> speedup) {
   return speedup ? format_significant(*speedup) + "×" : "unknown";
 }
@@ -231,7 +226,7 @@ std::vector<Line> facts_of(const Diagnosis& diagnosis) {
                          ? fmt::format(", {} free", format_bytes(*summary.free_memory_bytes))
                          : "")});
   }
-  if (const DeviceUse* const device = subject_of(diagnosis);
+  if (const DeviceUse* const device = diagnosis.subject_device();
       device != nullptr && diagnosis.steady && device->logged_utilization) {
     lines.push_back(
         {diagnosis.recording ? "NVML" : "nvidia-smi",

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "report/diagnosis_views.hpp"
 #include "report/fleet_words.hpp"
 #include "report/joint_words.hpp"
 #include "report/pages.hpp"

@@ -33,7 +33,7 @@ Suspect suspect_of(const fleet::Fleet& fleet, std::size_t at, const std::string&
                    const fleet::Outlier* outlier) {
   const fleet::Member& member = fleet.members[at];
   const bool is_finished = member.status == bench::Progress::complete;
-  Suspect suspect{at, name + (is_finished ? ": degraded" : ": its run did not finish")};
+  Suspect suspect{name + (is_finished ? ": degraded" : ": its run did not finish")};
   if (outlier != nullptr) {
     suspect.title = fmt::format("{}: {} slower than the median", name,
                                 format_percent(-outlier->figures.front().standing));

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "fleet/fleet.hpp"
-#include "report/diagnosis_words.hpp"
+#include "report/layout.hpp"
 
 // Words that a fleet's outputs share.
 namespace gpuscope::report {
@@ -20,7 +20,6 @@ std::string standing_text(double standing);
 
 // A card that needs a look: an outlier, or one whose own run went wrong.
 struct Suspect {
-  std::size_t member = 0;
   std::string title;
   std::vector<Line> lines;
 };

@@ -6,7 +6,6 @@
 #include "report/bench_charts.hpp"
 #include "report/chart.hpp"
 #include "report/crossover_view.hpp"
-#include "report/text.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope::report {

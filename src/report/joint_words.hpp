@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "fleet/fleet.hpp"
-#include "report/diagnosis_words.hpp"
+#include "report/layout.hpp"
 
 namespace gpuscope::report {
 

@@ -3,7 +3,8 @@
 #include "bench/result_json.hpp"
 #include "compare/comparison_json.hpp"
 #include "os/clock.hpp"
-#include "report/parse.hpp"
+#include "store/meta_json.hpp"
+#include "store/parse.hpp"
 
 namespace gpuscope::report {
 namespace {
@@ -14,18 +15,7 @@ Json meta_json(const bench::Meta& meta) {
   Json json;
   const JsonWriter write{&json};
   write("timestamp", os::iso_timestamp(meta.start_time));
-  write("version", meta.version);
-  write("preset", meta.preset);
-  write("status", meta.status);
-  write("duration_s", meta.duration_s);
-  write("seed", meta.seed);
-  write("deterministic", meta.deterministic);
-  write("iters_light", meta.iters_light);
-  write("iters_heavy", meta.iters_heavy);
-  write("fallback_reason", meta.fallback_reason);
-  write("compile", meta.compile);
-  write("sdp", meta.sdp);
-  write("place", meta.place);
+  store::meta_fields(write, meta);
   return json;
 }
 
@@ -46,8 +36,8 @@ void add_appraisal(Json& report, const bench::BenchResult& result) {
 
 }  // namespace
 
-std::string to_json(const SavedRun& run) {
-  Json report = parse_report(run.text);
+std::string to_json(const store::SavedRun& run) {
+  Json report = store::parse_report(run.text);
   report.erase("score_reason");
   report.erase("classification_reason");
   add_appraisal(report, run.result);
@@ -65,7 +55,7 @@ std::string to_json(const compare::Comparison& comparison) {
 
 std::string to_json(const bench::BenchResult& result) {
   Json report;
-  report["schema"] = kBenchSchema;
+  report["schema"] = store::kBenchSchema;
   report["meta"] = meta_json(result.meta);
   add_appraisal(report, result);
   report["system"] = result.system;

@@ -5,7 +5,7 @@
 #include "bench/inventory.hpp"
 #include "bench/result.hpp"
 #include "compare/comparison.hpp"
-#include "report/saved_run.hpp"
+#include "store/saved_run.hpp"
 
 namespace gpuscope::report {
 
@@ -13,7 +13,7 @@ namespace gpuscope::report {
 std::string to_json(const bench::BenchResult& result);
 
 // A saved report as it stands, but appraised anew.
-std::string to_json(const SavedRun& run);
+std::string to_json(const store::SavedRun& run);
 
 std::string to_json(const compare::Comparison& comparison);
 

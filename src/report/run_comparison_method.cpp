@@ -3,8 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
+#include "report/diagnosis_words.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope::report {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "compare/runs.hpp"
-#include "report/diagnosis_words.hpp"
+#include "report/layout.hpp"
 
 // What a reader of a write-up needs to repeat it.
 namespace gpuscope::report {

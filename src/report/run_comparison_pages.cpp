@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cctype>
 
-#include "report/diagnosis_views.hpp"
+#include "report/diagnosis_words.hpp"
 #include "report/pages.hpp"
 #include "report/run_comparison_method.hpp"
 #include "report/run_comparison_words.hpp"
 #include "report/templating.hpp"
 #include "report/text.hpp"
+#include "report/utilization_chart.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope::report {

@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 
+#include "report/diagnosis_words.hpp"
 #include "report/text.hpp"
 #include "support/text.hpp"
 
@@ -27,10 +28,6 @@ std::array<Fate, 4> fates_in(const compare::Causes& causes) {
            {&causes.remain, "remains", "remain"},
            {&causes.appeared, "appeared", "appeared"},
            {&causes.unknown, "unknown", "unknown"}}};
-}
-
-std::string share_or_dash(std::optional<double> share) {
-  return share ? format_percent(*share) : "-";
 }
 
 std::string ms_or_dash(std::optional<double> ms) { return ms ? format_duration(*ms / 1e3) : "-"; }
@@ -166,8 +163,8 @@ std::string title_of(const RunComparison& comparison) {
   }
   if (comparison.before.utilization && comparison.after.utilization) {
     return fmt::format("Utilization went from {} to {}",
-                       share_or_dash(comparison.before.utilization),
-                       share_or_dash(comparison.after.utilization));
+                       percent_text(comparison.before.utilization),
+                       percent_text(comparison.after.utilization));
   }
   return "These captures cannot show whether the change helped";
 }
@@ -185,8 +182,8 @@ Rows gain_rows(const RunComparison& comparison) {
   const compare::Side& after = comparison.after;
   Rows rows{{"Figure", "Before", "After", "Change"}};
   if (before.utilization || after.utilization) {
-    rows.push_back({"Utilization", share_or_dash(before.utilization),
-                    share_or_dash(after.utilization),
+    rows.push_back({"Utilization", percent_text(before.utilization),
+                    percent_text(after.utilization),
                     comparison.utilization_gain ? change_text(*comparison.utilization_gain) : "-"});
   }
   if (comparison.step_speedup) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compare/runs.hpp"
-#include "report/diagnosis_words.hpp"
+#include "report/layout.hpp"
 
 // Words that the outputs of a comparison of two runs share.
 namespace gpuscope::report {

@@ -2,7 +2,8 @@
 
 #include <vector>
 
-#include "report/diagnosis_words.hpp"
+#include "diagnose/diagnosis.hpp"
+#include "report/layout.hpp"
 
 namespace gpuscope::report {
 

@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include "os/files.hpp"
-#include "report/parse.hpp"
+#include "store/parse.hpp"
+#include "store/store.hpp"
 #include "support/version.hpp"
 
 namespace gpuscope::report {
@@ -14,15 +15,13 @@ Json stored_head(const StoredFormat& format) {
 
 void read_stored(const std::filesystem::path& path, const StoredFormat& format,
                  const std::function<void(const Json&)>& take) {
-  std::error_code ignored;
-  const std::filesystem::path file =
-      std::filesystem::is_directory(path, ignored) ? path / "report.json" : path;
+  const std::filesystem::path file = store::report_file(path);
   const auto refusal = [&](std::string_view cause) {
     return UsageError(
         fmt::format("{:?} cannot be read as {}: {}", file.string(), format.noun, cause));
   };
   try {
-    const Json report = parse_report(os::read_file(file).value_or(""));
+    const Json report = store::parse_report(os::read_file(file).value_or(""));
     if (const auto schema = report.at("schema").get<std::string>(); schema != format.schema) {
       throw Error(fmt::format("its format, {:?}, needs a newer gpuscope", schema));
     }

@@ -71,4 +71,17 @@ std::string render_markdown(const std::string& name, const Json& view) {
   return render(name, view, "&<>\\`*_[]|~$#");
 }
 
+Json view_of(const std::vector<Line>& lines) {
+  Json view = Json::array();
+  for (const Line& line : lines) {
+    view.push_back({{"label", line.label}, {"text", line.text}});
+  }
+  return view;
+}
+
+Json table_view(const Rows& rows) {
+  return {{"head", rows.empty() ? Json::array() : Json(rows.front())},
+          {"rows", rows.empty() ? Rows{} : Rows(rows.begin() + 1, rows.end())}};
+}
+
 }  // namespace gpuscope::report

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "os/terminal.hpp"
-#include "report/diagnosis_words.hpp"
+#include "report/layout.hpp"
 
 namespace gpuscope::report {
 

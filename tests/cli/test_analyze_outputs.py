@@ -76,6 +76,24 @@ def test_an_exported_trace_holds_the_run_and_the_diagnosis(gpuscope, capture):
     assert ends <= starts
 
 
+@pytest.mark.parametrize("name", ["report.json", "report.md", "report.html"])
+def test_an_exported_trace_does_not_replace_the_report(gpuscope, name):
+    done = gpuscope.run("analyze", stalling().save(), "--out", "a", "--export-trace", f"a/{name}")
+    assert "report's own file" in refusal(done)
+
+
+def test_a_folder_named_like_a_format_does_not_disguise_the_diagnosis(gpuscope):
+    report = gpuscope.analyze(stalling().save("gpuscope-fleet/trace.json"))
+    assert gpuscope.judge(report) == report
+
+
+def test_the_table_explains_an_estimate_below_a_measured_kernel(gpuscope):
+    report = gpuscope.analyze(CAPTURES / "passes.sqlite.gz", CAPTURES / "passes.csv.gz")
+    assert "~" not in gpuscope.run("report", save(report)).stdout
+    report["kernels"][1]["measured"] = False
+    assert "~ follows from" in gpuscope.run("report", save(report)).stdout
+
+
 def test_the_page_draws_the_time_as_it_went(gpuscope, show):
     page = show(gpuscope.analyze(stalling().save()))
     assert page.inner_text("h1") == "The GPU waits for host code"

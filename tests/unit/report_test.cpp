@@ -2,8 +2,8 @@
 
 #include "fakes/temporary_folder.hpp"
 #include "os/files.hpp"
-#include "report/store.hpp"
 #include "report/table.hpp"
+#include "store/store.hpp"
 
 namespace gpuscope::report {
 namespace {
@@ -85,8 +85,8 @@ TEST(Table, ADeviceNameCannotDriveTheTerminal) {
 
 TEST(Store, RunsInTheSameSecondKeepSeparateArchives) {
   const testing::TemporaryFolder folder;
-  Store first(folder.path());
-  Store second(folder.path());
+  store::Store first(folder.path());
+  store::Store second(folder.path());
   first.save("first, begun", 1000);
   second.save("second", 1000);
   first.save("first, done", 1000);

@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "diagnose/rules/rules.hpp"
 #include "support/text.hpp"
 

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "diagnose/rules/rules.hpp"
-#include "support/text.hpp"
 
 namespace gpuscope::diagnose {
 namespace {

@@ -3,7 +3,6 @@
 #include <map>
 
 #include "diagnose/rules/rules.hpp"
-#include "support/text.hpp"
 
 namespace gpuscope::diagnose {
 namespace {

@@ -15,9 +15,8 @@ constexpr Advice kUploads{
     "Put arrays on the GPU once with jax.device_put, since a NumPy argument is uploaded on every "
     "call; send new data a step ahead",
     "If an input is int32, make it int64 or float32: TensorFlow keeps int32 tensors in host memory "
-    "even "
-    "under tf.device('/GPU:0'), and uploads them on every call. Convert NumPy inputs to tensors "
-    "once, before the loop",
+    "even under tf.device('/GPU:0'), and uploads them on every call. Convert NumPy inputs to "
+    "tensors once, before the loop",
     "If the data is the same each step, copy it once, before the loop; if it is new, use "
     "cudaMemcpyAsync from pinned memory on a second stream, a step ahead",
     "If the data is the same each step, call cupy.asarray once, before the loop; if it is new, "

@@ -7,9 +7,13 @@
 #include <string_view>
 #include <vector>
 
-namespace gpuscope::report {
+// A results folder, and the files in it.
+namespace gpuscope::store {
 
 inline constexpr std::string_view kArchivePrefix = "report_";
+
+// A folder stands for its report.json.
+std::filesystem::path report_file(const std::filesystem::path& path);
 
 // The dated reports in a folder, newest first.
 std::vector<std::filesystem::path> archives_in(const std::filesystem::path& folder);
@@ -18,17 +22,11 @@ std::vector<std::filesystem::path> archives_in(const std::filesystem::path& fold
 void require_writable(const std::filesystem::path& folder);
 void save_file(const std::filesystem::path& file, const std::string& contents);
 
-// Whether this is the text of a report by `analyze`, whole or not.
-bool is_diagnosis(std::string_view text);
+// A folder under `parent` that is named for this moment, and that no other run has.
+std::filesystem::path new_dated_folder(const std::filesystem::path& parent);
 
-// The same for a comparison of two runs of a program.
-bool is_run_comparison(std::string_view text);
-
-// And for a view of many benchmarks.
-bool is_fleet(std::string_view text);
-
-// Writes one of those three as the folder's report.json. Anything of another kind that has
-// that name is archived first.
+// Writes a diagnosis, a comparison or a fleet's report as the folder's report.json. Anything of
+// another kind that has that name is archived first.
 void replace_report(const std::filesystem::path& folder, const std::string& json);
 
 // One run's files in a results folder: report.json, and a dated copy that no other run touches.
@@ -47,4 +45,4 @@ class Store {
   std::optional<std::filesystem::path> archive_;
 };
 
-}  // namespace gpuscope::report
+}  // namespace gpuscope::store

@@ -1,5 +1,3 @@
-#include "report/pages.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -10,6 +8,7 @@
 #include "os/clock.hpp"
 #include "report/bench_charts.hpp"
 #include "report/crossover_view.hpp"
+#include "report/pages.hpp"
 #include "report/templating.hpp"
 #include "report/text.hpp"
 #include "support/text.hpp"

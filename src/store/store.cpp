@@ -1,16 +1,16 @@
-#include "report/store.hpp"
+#include "store/store.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 
 #include "os/clock.hpp"
 #include "os/files.hpp"
+#include "store/saved_kind.hpp"
 #include "support/errors.hpp"
 
-namespace gpuscope::report {
+namespace gpuscope::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -64,26 +64,20 @@ void save_file(const fs::path& file, const std::string& contents) {
   }
 }
 
-bool is_diagnosis(std::string_view text) {
-  return text.find(R"("gpuscope-diagnosis/)") != std::string_view::npos;
-}
-
-bool is_run_comparison(std::string_view text) {
-  return text.find(R"("gpuscope-run-comparison/)") != std::string_view::npos;
-}
-
-bool is_fleet(std::string_view text) {
-  return text.find(R"("gpuscope-fleet/)") != std::string_view::npos;
+fs::path new_dated_folder(const fs::path& parent) {
+  require_writable(parent);
+  for (std::time_t time = std::time(nullptr);; ++time) {
+    fs::path folder = parent / ("analysis_" + os::file_timestamp(time));
+    if (!fs::exists(fs::symlink_status(folder)) && fs::create_directory(folder)) {
+      return folder;
+    }
+  }
 }
 
 void replace_report(const fs::path& folder, const std::string& json) {
   const fs::path latest = folder / "report.json";
   try {
-    const std::string old = os::read_file(latest).value_or("");
-    // A comparison holds its two diagnoses, so it is asked about first.
-    const std::array tests{is_run_comparison, is_fleet, is_diagnosis};
-    const auto* const is_alike = std::ranges::find_if(tests, [&](auto test) { return test(json); });
-    if (is_alike == tests.end() || !(*is_alike)(old)) {
+    if (kind_named_in(os::read_file(latest).value_or("")) != kind_named_in(json)) {
       rescue(latest);
     }
   } catch (const std::system_error& error) {
@@ -115,6 +109,11 @@ void Store::save(const std::string& json, std::time_t start_time) {
   }
 }
 
+fs::path report_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored) ? path / "report.json" : path;
+}
+
 std::vector<fs::path> archives_in(const fs::path& folder) {
   std::vector<fs::path> files;
   std::error_code ignored;
@@ -128,4 +127,4 @@ std::vector<fs::path> archives_in(const fs::path& folder) {
   return files;
 }
 
-}  // namespace gpuscope::report
+}  // namespace gpuscope::store

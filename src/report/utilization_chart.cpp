@@ -1,4 +1,4 @@
-#include "report/diagnosis_views.hpp"
+#include "report/utilization_chart.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,19 +6,6 @@
 #include "support/text.hpp"
 
 namespace gpuscope::report {
-
-Json view_of(const std::vector<Line>& lines) {
-  Json view = Json::array();
-  for (const Line& line : lines) {
-    view.push_back({{"label", line.label}, {"text", line.text}});
-  }
-  return view;
-}
-
-Json table_view(const Rows& rows) {
-  return {{"head", rows.empty() ? Json::array() : Json(rows.front())},
-          {"rows", rows.empty() ? Rows{} : Rows(rows.begin() + 1, rows.end())}};
-}
 
 std::optional<Chart> utilization_chart(const diagnose::Diagnosis& diagnosis,
                                        const UtilizationPlot& plot) {

@@ -2,18 +2,11 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "diagnose/diagnosis.hpp"
 #include "report/chart.hpp"
-#include "report/diagnosis_words.hpp"
 
-// Parts that the pages of a diagnosis and of a comparison share.
 namespace gpuscope::report {
-
-Json view_of(const std::vector<Line>& lines);
-
-// For templates/table.html and table.md.
-Json table_view(const Rows& rows);
 
 struct UtilizationPlot {
   std::string title = "Utilization over time";

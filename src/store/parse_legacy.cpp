@@ -7,10 +7,10 @@
 
 #include "bench/sections.hpp"
 #include "os/clock.hpp"
-#include "report/parse.hpp"
+#include "store/parse.hpp"
 #include "support/text.hpp"
 
-namespace gpuscope::report {
+namespace gpuscope::store {
 namespace {
 
 using bench::Case;
@@ -272,4 +272,4 @@ bench::BenchResult result_from_legacy(const Json& report) {
   return result;
 }
 
-}  // namespace gpuscope::report
+}  // namespace gpuscope::store

@@ -2,8 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string_view>
 
-namespace gpuscope::report {
+namespace gpuscope::store {
 
 enum class SavedKind : std::uint8_t {
   bench,
@@ -15,8 +16,11 @@ enum class SavedKind : std::uint8_t {
   other,
 };
 
+// By the `schema` in a report's text, which need not be whole. `other` if it names none of ours.
+SavedKind kind_named_in(std::string_view text);
+
 // What a file is, or a folder's report.json. One that is damaged counts as what it was meant to be,
 // where that shows.
 SavedKind kind_of(const std::filesystem::path& path);
 
-}  // namespace gpuscope::report
+}  // namespace gpuscope::store

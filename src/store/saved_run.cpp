@@ -1,4 +1,4 @@
-#include "report/saved_run.hpp"
+#include "store/saved_run.hpp"
 
 #include <fmt/format.h>
 
@@ -7,10 +7,11 @@
 #include "bench/health/appraisal.hpp"
 #include "os/clock.hpp"
 #include "os/files.hpp"
-#include "report/parse.hpp"
-#include "report/store.hpp"
+#include "store/parse.hpp"
+#include "store/saved_kind.hpp"
+#include "store/store.hpp"
 
-namespace gpuscope::report {
+namespace gpuscope::store {
 namespace {
 
 namespace fs = std::filesystem;
@@ -57,7 +58,7 @@ bool same_device(const bench::BenchResult& one, const bench::BenchResult& other)
 
 SavedRun load_run(const fs::path& path) {
   std::error_code ignored;
-  SavedRun run{.file = fs::is_directory(path, ignored) ? path / "report.json" : path};
+  SavedRun run{.file = report_file(path)};
   const std::optional<std::string> text = os::read_file(run.file);
   if (!text) {
     throw UsageError(
@@ -99,8 +100,8 @@ History load_history(const SavedRun& run) {
         history.runs.insert(history.runs.begin(), std::move(other.result));
       }
     } catch (const UsageError& error) {
-      if (const std::string text = os::read_file(file).value_or("");
-          !is_diagnosis(text) && !is_run_comparison(text) && !is_fleet(text)) {
+      if (const SavedKind kind = kind_named_in(os::read_file(file).value_or(""));
+          kind == SavedKind::bench || kind == SavedKind::other) {
         history.warnings.push_back(fmt::format("{}; the history goes without it", error.what()));
       }
     }
@@ -112,4 +113,4 @@ History load_history(const SavedRun& run) {
   return history;
 }
 
-}  // namespace gpuscope::report
+}  // namespace gpuscope::store

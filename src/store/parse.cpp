@@ -1,4 +1,4 @@
-#include "report/parse.hpp"
+#include "store/parse.hpp"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,10 @@
 #include "bench/crossover_sweeps.hpp"
 #include "bench/result_json.hpp"
 #include "os/clock.hpp"
+#include "store/meta_json.hpp"
 #include "support/text.hpp"
 
-namespace gpuscope::report {
+namespace gpuscope::store {
 namespace {
 
 std::string with_null_for_nan(std::string_view text) {
@@ -38,18 +39,7 @@ bench::Meta meta_from(const Json& json) {
     throw Error("meta.timestamp is not a time");
   }
   meta.start_time = *time;
-  read("version", meta.version);
-  read("preset", meta.preset);
-  read("status", meta.status);
-  read("duration_s", meta.duration_s);
-  read("seed", meta.seed);
-  read("deterministic", meta.deterministic);
-  read("iters_light", meta.iters_light);
-  read("iters_heavy", meta.iters_heavy);
-  read("fallback_reason", meta.fallback_reason);
-  read("compile", meta.compile);
-  read("sdp", meta.sdp);
-  read("place", meta.place);
+  meta_fields(read, meta);
   return meta;
 }
 
@@ -126,4 +116,4 @@ bench::BenchResult result_from(const Json& report) {
   return result;
 }
 
-}  // namespace gpuscope::report
+}  // namespace gpuscope::store

@@ -6,7 +6,7 @@
 #include "support/json.hpp"
 
 // From a saved report's text to a result. These throw Error or Json::exception for a damaged one.
-namespace gpuscope::report {
+namespace gpuscope::store {
 
 // Takes the NaN and Infinity that Python writes, as null. No string keeps a control character.
 Json parse_report(const std::string& text);
@@ -18,4 +18,4 @@ bench::BenchResult result_from_legacy(const Json& report);
 // Keeps the list of numbers at `path`, if there is one, for BenchResult::series().
 void keep_series(bench::BenchResult& result, const Json& report, const std::string& path);
 
-}  // namespace gpuscope::report
+}  // namespace gpuscope::store

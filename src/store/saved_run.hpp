@@ -6,7 +6,7 @@
 
 #include "bench/result.hpp"
 
-namespace gpuscope::report {
+namespace gpuscope::store {
 
 inline constexpr const char* kBenchSchema = "gpuscope-bench/1";
 
@@ -28,4 +28,4 @@ struct History {
 // The latest runs of `run`'s device among the archives beside it, ending with `run` itself.
 History load_history(const SavedRun& run);
 
-}  // namespace gpuscope::report
+}  // namespace gpuscope::store
