@@ -104,8 +104,7 @@ std::optional<CardRecord> read_card_record(const std::string& uuid,
   const auto refusal = [&] {
     return Error(
         fmt::format("the card's bench figures in {:?} are damaged or of a newer gpuscope, and are "
-                    "not used; run "
-                    "`gpuscope bench` again",
+                    "not used; run `gpuscope bench` again",
                     file->string()));
   };
   try {

@@ -16,7 +16,7 @@ void fields(const auto& io, Is<DeviceOpened> auto& event) {
 }
 
 void fields(const auto& io, Is<DeviceRefused> auto& event) { io("reason", event.reason); }
-void fields(const auto& io, Is<SectionStarted> auto& event) { io("name", event.name); }
+void fields(const auto& /*io*/, Is<SectionStarted> auto& /*empty*/) {}
 void fields(const auto& io, Is<CaseStarted> auto& event) { io("subject", event.subject); }
 void fields(const auto& io, Is<CaseFinished> auto& event) { io("result", event.result); }
 void fields(const auto& io, Is<KeysPublished> auto& event) { io("keys", event.keys); }

@@ -21,9 +21,7 @@ struct DeviceRefused {
   std::string reason;
 };
 
-struct SectionStarted {
-  std::string name;
-};
+struct SectionStarted {};
 
 struct CaseStarted {
   Case subject;

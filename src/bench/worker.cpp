@@ -49,7 +49,7 @@ void run_worker(const Plan& plan, const DeviceOpener& open, const Emit& emit, co
     if (plan.seat && !section.is_joint) {
       ask(Meeting{.step = plan.seat->place.turn});
     }
-    emit(SectionStarted{section.name});
+    emit(SectionStarted{});
     Session session(plan, *device.backend, system, sensors, emit, ask, section.name);
     const os::CoreTime before = os::own_core_time();
     section.run(session);

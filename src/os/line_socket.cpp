@@ -7,12 +7,12 @@
 
 namespace gpuscope::os {
 
-std::pair<LineSocket, LineSocket> LineSocket::make_pair() {
+std::pair<Descriptor, Descriptor> socket_pair() {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw_errno();
   }
-  return {LineSocket(ends[0]), LineSocket(ends[1])};
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
 void LineSocket::send(std::string_view line) const { socket_.write_all(std::string(line) + "\n"); }

@@ -10,11 +10,14 @@
 
 namespace gpuscope::os {
 
+// Two ends that are joined, and close on exec.
+std::pair<Descriptor, Descriptor> socket_pair();
+
 // One end of a talk in lines between two processes of one machine.
 class LineSocket {
  public:
   LineSocket() = default;
-  static std::pair<LineSocket, LineSocket> make_pair();
+  explicit LineSocket(Descriptor end) : socket_(std::move(end)) {}
 
   // Waits until the line is taken. It may be called while another thread reads.
   void send(std::string_view line) const;
@@ -31,7 +34,6 @@ class LineSocket {
   static void wait_for_any(const std::vector<const LineSocket*>& sockets, int timeout_ms);
 
  private:
-  explicit LineSocket(int number) : socket_(number) {}
   void write_posted();
 
   Descriptor socket_;

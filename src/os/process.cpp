@@ -83,8 +83,8 @@ void restore_closed_pipes() { set_handler(SIGPIPE, pipes_were_ignored() ? SIG_IG
 int stop_signal() { return caught_signal; }
 
 ChildProcess::ChildProcess(const Body& body) {
-  auto [own_end, child_end] = LineSocket::make_pair();
-  socket_ = std::move(own_end);
+  auto [own_end, child_end] = socket_pair();
+  socket_ = LineSocket(std::move(own_end));
   // A launcher that ignores SIGCHLD passes that on, and the child's status would be lost.
   set_handler(SIGCHLD, SIG_DFL);
   const pid_t parent = ::getpid();
@@ -93,7 +93,8 @@ ChildProcess::ChildProcess(const Body& body) {
     throw_errno();
   }
   if (pid_ == 0) {
-    run_child(body, child_end, parent);
+    LineSocket to_parent(std::move(child_end));
+    run_child(body, to_parent, parent);
   }
 }
 

@@ -14,6 +14,7 @@
 
 #include "os/clock.hpp"
 #include "os/files.hpp"
+#include "os/line_socket.hpp"
 #include "os/process.hpp"
 #include "support/text.hpp"
 
@@ -35,14 +36,6 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
     entries.push_back(fmt::format("{}={}", name, value));
   }
   return entries;
-}
-
-std::pair<Descriptor, Descriptor> socket_pair() {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw_errno();
-  }
-  return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
 // The signal, or 0 if none of `signals` came in time.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "diagnose/kernel_kinds.hpp"
 #include "profile/kernel_pattern.hpp"
 
 namespace gpuscope::profile {
@@ -18,7 +19,7 @@ std::vector<CountedKernel> heaviest_kernels(const trace::Trace& trace,
   for (const diagnose::Kernel& kernel : diagnosis.kernels) {
     // A collective that is replayed alone waits for the other ranks for ever.
     if (!diagnosis.steady || chosen.size() == kMostKernels || kernel.share < kLeastShare ||
-        kernel.name.find("nccl") != std::string::npos) {
+        diagnose::kind_of_kernel(kernel.name).family == diagnose::Family::collective) {
       continue;
     }
     const trace::Timeline& timeline = trace.timelines[outcome.timeline];

@@ -3,16 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "os/clock.hpp"
 #include "os/library.hpp"
 #include "os/process.hpp"
 #include "os/tool.hpp"
-#include "profile/kernel_counters.hpp"
+#include "profile/folder.hpp"
 #include "profile/utilization_log.hpp"
 #include "profile/watcher.hpp"
-#include "report/diagnosis_file.hpp"
 #include "support/errors.hpp"
 #include "support/on_exit.hpp"
 #include "support/text.hpp"
@@ -22,9 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kRecordingName = "recording.gpuscope";
-constexpr std::string_view kLogName = "utilization.csv";
-constexpr std::string_view kNsysName = "nsys.nsys-rep";
 constexpr double kAnHourS = 3600;
 
 double in_s(std::int64_t time_ns) { return static_cast<double>(time_ns) / 1e9; }
@@ -213,38 +208,6 @@ os::Ending record_with_nsys(const Job& job, const OnCaptured& on_captured) {
   // It passes on the signal with which it stopped the program.
   return job.stops && (ending.status == 128 + SIGTERM || ending.signal == SIGTERM) ? os::Ending{}
                                                                                    : ending;
-}
-
-std::optional<fs::path> set_earlier_run_aside(const fs::path& folder) {
-  std::optional<fs::path> aside;
-  std::vector<std::string_view> names{kRecordingName, kLogName,    kNsysName,
-                                      "report.json",  "report.md", "report.html"};
-  names.insert(names.end(), kCounterFiles.begin(), kCounterFiles.end());
-  for (const std::string_view name : names) {
-    if (fs::exists(folder / name)) {
-      if (!aside) {
-        aside = report::new_dated_folder(folder / "earlier");
-      }
-      fs::rename(folder / name, *aside / name);
-    }
-  }
-  return aside;
-}
-
-fs::path folder_of_rank(const fs::path& top, int rank) { return top / fmt::format("rank{}", rank); }
-
-std::optional<fs::path> set_earlier_job_aside(const fs::path& top, int ranks) {
-  std::optional<fs::path> aside = set_earlier_run_aside(top);
-  const std::vector<fs::path> entries{fs::directory_iterator(top), fs::directory_iterator()};
-  for (const fs::path& entry : entries) {
-    const std::string name = entry.filename();
-    if (name.starts_with("rank") && parse_integer(name.substr(4)) >= ranks &&
-        (fs::exists(entry / kRecordingName) || fs::exists(entry / kNsysName))) {
-      aside = aside ? *aside : report::new_dated_folder(top / "earlier");
-      fs::rename(entry, *aside / name);
-    }
-  }
-  return aside;
 }
 
 }  // namespace gpuscope::profile

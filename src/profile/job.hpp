@@ -37,15 +37,4 @@ os::Ending record_with_nsys(const Job& job, const OnCaptured& on_captured);
 // Throws UsageError where Nsight Systems is not installed.
 std::filesystem::path require_nsys();
 
-// Moves what an earlier run left in `folder` into a dated folder within it, and gives that.
-std::optional<std::filesystem::path> set_earlier_run_aside(const std::filesystem::path& folder);
-
-// Where a launcher's rank records, within the folder of the whole job.
-std::filesystem::path folder_of_rank(const std::filesystem::path& top, int rank);
-
-// The same for what would pass for a part of a job of `ranks`: an earlier run of one process, and
-// the further ranks of a larger job.
-std::optional<std::filesystem::path> set_earlier_job_aside(const std::filesystem::path& top,
-                                                           int ranks);
-
 }  // namespace gpuscope::profile

@@ -143,8 +143,7 @@ std::string watch_ncu(const os::RunningTool& ncu, const fs::path& log_path,
     if (log.is_forbidden) {
       throw Error(
           "the driver keeps the GPU's counters from this user (ERR_NVGPUCTRPERM); run as root, "
-          "give "
-          "the container --cap-add SYS_ADMIN, or have the nvidia module loaded with "
+          "give the container --cap-add SYS_ADMIN, or have the nvidia module loaded with "
           "NVreg_RestrictProfilingToAdminUsers=0");
     }
     if (patience.is_interrupted()) {

@@ -1,7 +1,10 @@
-// GCC's demangler writes  void at::k<4, true, std::array<char*, 3ul> >(int, float*)
-// NVIDIA's writes         void at::k<(int)4, (bool)1, std::array<char *, (unsigned long)3>>(int,
-// T2) and ncu abbreviates it  void k<4, 1, array<char *, 3>>(int, T2) All have the function, and
-// then the same words and numbers in the same order.
+// One kernel as GCC's demangler writes it, as NVIDIA's does, and as ncu abbreviates it:
+//
+//   void at::k<4, true, std::array<char*, 3ul> >(int, float*)
+//   void at::k<(int)4, (bool)1, std::array<char *, (unsigned long)3>>(int, T2)
+//   void k<4, 1, array<char *, 3>>(int, T2)
+//
+// All have the function, and then the same words and numbers in the same order.
 
 #include "profile/kernel_pattern.hpp"
 

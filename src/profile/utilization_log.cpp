@@ -125,8 +125,7 @@ UtilizationLog::UtilizationLog(const std::filesystem::path& csv, double origin_s
         } catch (const std::system_error& error) {
           warnings_.push_back(
               fmt::format("the utilization log stopped because {:?} could not be written ({}); "
-                          "free some space, "
-                          "or choose another folder with --out",
+                          "free some space, or choose another folder with --out",
                           csv.string(), lower_case(error.code().message())));
         } catch (const std::exception& error) {
           warnings_.push_back(fmt::format("there is no utilization log: {}", error.what()));

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "os/clock.hpp"
-#include "stacks/frames.hpp"
+#include "stacks/own/depth.hpp"
 
 namespace gpuscope::stacks {
 namespace {
@@ -90,7 +90,7 @@ NativeSampler::Look NativeSampler::look_at(int id, Thread& thread) {
   sees_threads_ = sees_threads_ || activity.running || activity.blocked;
   if (!activity.blocked) {
     const bool may_stop = activity.running && os::monotonic_s() >= thread.undisturbed_until_s;
-    return may_stop ? Look::kNeedsStop : Look::kUnreadable;
+    return may_stop ? Look::needs_stop : Look::unreadable;
   }
   const os::BlockedThread& blocked = *activity.blocked;
   // When such a thread counts as running, it is likely still inside that call.
@@ -102,7 +102,7 @@ NativeSampler::Look NativeSampler::look_at(int id, Thread& thread) {
     copy_stack(thread.stack, kMostStackWords);
     thread.unwound = {};
     if (os::thread_activity(pid_, id).blocked != blocked) {
-      return Look::kUnreadable;
+      return Look::unreadable;
     }
     thread.unwound = unwinder_->unwind(thread.stack);
   }
@@ -110,8 +110,8 @@ NativeSampler::Look NativeSampler::look_at(int id, Thread& thread) {
   const bool would_gain = !thread.unwound.is_complete && !thread.stack.has_all_registers;
   return would_gain && !refusal() && os::survives_a_stop(blocked.system_call) &&
                  os::thread_state(pid_, id) == 'S'
-             ? Look::kNeedsStop
-             : Look::kRead;
+             ? Look::needs_stop
+             : Look::readable;
 }
 
 ThreadStack NativeSampler::named(int id, const Unwound& unwound, FrameNames& names) {
@@ -134,8 +134,8 @@ std::vector<ThreadStack> NativeSampler::sample(FrameNames& names) {
   std::vector<int> to_stop;
   for (const int id : os::threads_of(pid_)) {
     threads_.insert(earlier.extract(id));
-    if (const Look look = look_at(id, threads_[id]); look != Look::kUnreadable) {
-      (look == Look::kRead ? read : to_stop).push_back(id);
+    if (const Look look = look_at(id, threads_[id]); look != Look::unreadable) {
+      (look == Look::readable ? read : to_stop).push_back(id);
     }
   }
   if (!to_stop.empty()) {

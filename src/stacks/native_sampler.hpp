@@ -34,7 +34,7 @@ class NativeSampler {
     double undisturbed_until_s = 0;
   };
 
-  enum class Look : std::uint8_t { kRead, kNeedsStop, kUnreadable };
+  enum class Look : std::uint8_t { readable, needs_stop, unreadable };
 
   void follow_mappings();
   void copy_stack(StackCopy& stack, std::size_t most_words);

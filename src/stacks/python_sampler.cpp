@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "os/other_process.hpp"
-#include "stacks/frames.hpp"
+#include "stacks/own/depth.hpp"
 
 namespace gpuscope::stacks {
 namespace {

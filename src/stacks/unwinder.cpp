@@ -24,7 +24,7 @@ constexpr Dwfl_Callbacks kProcessFiles{.find_elf = dwfl_linux_proc_find_elf,
 
 // What libdwfl's callbacks work on.
 struct Unwinder::Job {
-  enum class FrameKind : std::uint8_t { kUndescribed, kCalled, kOutermost };
+  enum class FrameKind : std::uint8_t { undescribed, called, outermost };
 
   const StackCopy* stack = nullptr;
   Unwound unwound;
@@ -35,7 +35,7 @@ struct Unwinder::Job {
     Dwarf_CFI* table = dwfl_module_eh_cfi(module, &bias);
     Dwarf_Frame* rules = nullptr;
     if (table == nullptr || dwarf_cfi_addrframe(table, instruction - bias, &rules) != 0) {
-      return FrameKind::kUndescribed;
+      return FrameKind::undescribed;
     }
     const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owner(rules, std::free);
     Dwarf_Op storage[3];
@@ -43,7 +43,7 @@ struct Unwinder::Job {
     std::size_t count = 0;
     dwarf_frame_register(rules, dwarf_frame_info(rules, nullptr, nullptr, nullptr), storage,
                          &operations, &count);
-    return count == 0 ? FrameKind::kOutermost : FrameKind::kCalled;
+    return count == 0 ? FrameKind::outermost : FrameKind::called;
   }
 
   static pid_t list_no_threads(Dwfl* /*modules*/, void* /*job*/, void** /*thread_job*/) {
@@ -95,9 +95,9 @@ struct Unwinder::Job {
       kind->second = kind_of_frame(module, address);
     }
     job.unwound.instructions.push_back(address);
-    job.unwound.is_complete = kind->second == FrameKind::kOutermost;
+    job.unwound.is_complete = kind->second == FrameKind::outermost;
     // Past a frame that nothing describes, libdwfl would guess that there is a frame pointer.
-    return kind->second == FrameKind::kCalled && job.unwound.instructions.size() < kMostFrames
+    return kind->second == FrameKind::called && job.unwound.instructions.size() < kMostFrames
                ? DWARF_CB_OK
                : DWARF_CB_ABORT;
   }

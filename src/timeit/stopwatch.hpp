@@ -23,7 +23,6 @@ class Stopwatch {
   // From now on a turn ends without a wait for the GPUs. A call that is too short for the clock is
   // timed in trains, if `may_repeat`.
   void keep_to_host(bool may_repeat);
-  bool keeps_to_host() const { return keeps_to_host_; }
 
  private:
   Turn single(bool explores);

@@ -26,8 +26,8 @@ void copy_with_memcpy(float* out, const float* in, Range range) {
 // An ordinary store reads its cache line first: a third transfer for every two that count.
 // memcpy avoids that only above a threshold that a thread's part may not reach.
 __attribute__((target("avx"))) void copy_past_the_cache(float* out, const float* in, Range range) {
-  constexpr std::int64_t kPartialSums = 8;
-  for (; range.begin + kPartialSums <= range.end; range.begin += kPartialSums) {
+  constexpr std::int64_t kVectorFloats = 8;
+  for (; range.begin + kVectorFloats <= range.end; range.begin += kVectorFloats) {
     _mm256_stream_ps(out + range.begin, _mm256_load_ps(in + range.begin));
   }
   _mm_sfence();

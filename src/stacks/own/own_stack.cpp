@@ -5,7 +5,7 @@
 #include <cstring>
 #include <optional>
 
-#include "stacks/frames.hpp"
+#include "stacks/own/depth.hpp"
 #include "stacks/own/native_stack.hpp"
 #include "stacks/own/python_code.hpp"
 #include "stacks/own/python_frames.hpp"
