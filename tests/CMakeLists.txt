@@ -18,6 +18,16 @@ add_fake(driver cuda 1 driver.cpp)
 add_fake(nccl nccl 2 nccl.cpp)
 add_fake(nvml nvidia-ml 1 nvml.cpp)
 target_include_directories(fake_nvml SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
+target_link_libraries(fake_nvml PRIVATE ${CMAKE_DL_LIBS})
+
+# The first only lends its name, so that the others load Open MPI and yet build without it.
+add_fake(mpi mpi 40 driver.cpp)
+foreach(function Allgather Iprobe)
+  add_fake(hung_${function} hung_mpi 1 hung_mpi.cpp)
+  target_compile_definitions(fake_hung_${function} PRIVATE HUNG_FUNCTION=MPI_${function})
+  target_link_libraries(fake_hung_${function} PRIVATE fake_mpi)
+  target_link_options(fake_hung_${function} PRIVATE LINKER:--no-as-needed)
+endforeach()
 
 # The driver and CUPTI in one, and a program in C++ that uses them.
 add_fake(traced cuda 1 traced_cuda.cpp)

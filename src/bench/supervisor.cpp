@@ -130,7 +130,8 @@ class Supervisor {
       known.ecc = event.counters.ecc;
     }
     if (const Maybe<int>& others = event.counters.other_processes;
-        !known.other_processes || (others && *others > *known.other_processes)) {
+        !has_had_guests() &&
+        (!known.other_processes || (others && *others > *known.other_processes))) {
       known.other_processes = others;
     }
     finish_section();
@@ -169,6 +170,15 @@ class Supervisor {
         (*this)(Warning{text});
       }
     }
+  }
+
+  // NVML lists a rank on every card whose memory it has mapped, as NCCL and copies between cards
+  // do.
+  bool has_had_guests() const {
+    return remaining_.seat && remaining_.seat->turns() > 1 &&
+           std::ranges::any_of(result_.sections, [](const SectionResult& one) {
+             return one.name == "interconnect" && one.status != Progress::not_run;
+           });
   }
 
   void run_one_worker(const DeviceOpener& open) {

@@ -91,6 +91,12 @@ bool Coordinator::all_answer() const {
   return !stopped_s_ && std::ranges::count(ranks_, Presence::lost, &Attendant::presence) == 0;
 }
 
+bool Coordinator::has_lost_all_others() const {
+  return ranks_.size() > 1 &&
+         std::all_of(ranks_.begin() + 1, ranks_.end(),
+                     [](const Attendant& one) { return one.presence == Presence::lost; });
+}
+
 void Coordinator::notice_silence(double now_s) {
   const auto is_silent_for = [&](const Attendant& one, double seconds) {
     const bool waits_for_a_seat = one.hello && !are_seated_;
@@ -137,13 +143,13 @@ void Coordinator::blame_those_deaf_to_stop(double stopped_s) {
   const auto is_deaf = [&](const Attendant& one) {
     return one.presence == Presence::here && one.heard_s <= stopped_s;
   };
-  if (2 * std::ranges::count_if(ranks_, is_deaf) >= std::ssize(ranks_)) {
+  if (2 * std::ranges::count_if(ranks_, is_deaf) > std::ssize(ranks_)) {
     return;
   }
   for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
     if (is_deaf(ranks_[rank])) {
       fail(rank, Presence::lost,
-           {"no-answer", "it gave no answer when the job was stopped, though most ranks did",
+           {"no-answer", "it gave no answer when the job was stopped, though other ranks did",
             "if the launcher stopped the job, this rank may have died: look at dmesg on its host"});
     }
   }

@@ -31,6 +31,8 @@ class Coordinator {
   bool is_over() const;
   bool ranks_are_separate() const { return are_separate_; }
   bool all_answer() const;
+  // The fault is then likely rank 0's, and the others are measuring on their own.
+  bool has_lost_all_others() const;
   // The last one that ranks went on from.
   const std::optional<bench::Meeting>& latest_meeting() const { return latest_; }
   fleet::Gathered gathered() const;

@@ -156,6 +156,9 @@ class Switchboard {
       }
       // Before the ranks go on, so that it disturbs no measurement.
       report_progress(coordinator);
+      if (courier_ && !is_seated_ && coordinator.has_lost_all_others()) {
+        return go_on_unseated("no other rank gave an answer");
+      }
       for (const auto& [rank, message] : coordinator.take_mail()) {
         send_down(rank, message);
       }
@@ -167,6 +170,9 @@ class Switchboard {
                             coordinator.all_answer()};
     for (int rank = 1; rank < ranks_; ++rank) {
       send_down(rank, farewell);
+    }
+    if (courier_ && coordinator.has_lost_all_others()) {
+      linger();
     }
     dismiss_courier(farewell.all_answer);
     return farewell.status;
@@ -225,11 +231,16 @@ class Switchboard {
     return farewell.status;
   }
 
+  // Both sides of the cut do this, so that their reports can be gathered as those of one job.
+  int go_on_unseated(const std::string& reason) {
+    const int status = audience_->run_alone(reason);
+    linger();
+    return std::max(status, kExitFailed);
+  }
+
   int go_on_without_leader() {
     if (!is_seated_) {
-      const int status = audience_->run_alone("rank 0 gave no answer");
-      linger();
-      return std::max(status, kExitFailed);
+      return go_on_unseated("rank 0 gave no answer");
     }
     audience_->warned(fmt::format(
         "rank 0 gave rank {} no answer for {} s, so there will be no report of the whole job; "
@@ -321,6 +332,10 @@ class Switchboard {
       farewell_ = *farewell;
     } else if (std::holds_alternative<GoAlone>(message)) {
       is_separate_ = true;
+    } else if (std::holds_alternative<Stop>(message)) {
+      // The member saves before it answers, and a slow disk must not pass for a rank that died.
+      up_.emplace_back(rank, Beat{});
+      tell_member(rank, message);
     } else if (!std::holds_alternative<Beat>(message)) {
       tell_member(rank, message);
     }

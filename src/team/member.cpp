@@ -10,8 +10,8 @@
 #include "os/host.hpp"
 #include "report/json.hpp"
 #include "report/pages.hpp"
-#include "report/store.hpp"
 #include "report/summary.hpp"
+#include "store/store.hpp"
 #include "team/coordinator.hpp"
 
 namespace gpuscope::team {
@@ -52,7 +52,8 @@ class Member final : public bench::Observer {
     return bench::no_answer(question);
   }
 
-  bool is_deserted(int section) const override { return deserted_section_ == section; }
+  // A coordinator that is lost cannot say so, and its own rank is in every collective.
+  bool is_deserted(int section) const override { return is_alone_ || deserted_section_ == section; }
 
   void finish(const bench::BenchResult& result) {
     or_warn([&] {
@@ -64,10 +65,10 @@ class Member final : public bench::Observer {
       if (job_->csv_summary) {
         report::append_summary(job_->out, result);
       }
-      const report::SavedRun saved{store_.latest(), report::to_json(result), result};
-      const report::Pages pages = report::to_pages(result, report::load_history(saved).runs);
-      report::save_file(store_.latest().replace_extension(".md"), pages.markdown);
-      report::save_file(store_.latest().replace_extension(".html"), pages.html);
+      const store::SavedRun saved{store_.latest(), report::to_json(result), result};
+      const report::Pages pages = report::to_pages(result, store::load_history(saved).runs);
+      store::save_file(store_.latest().replace_extension(".md"), pages.markdown);
+      store::save_file(store_.latest().replace_extension(".html"), pages.html);
     });
   }
 
@@ -106,7 +107,7 @@ class Member final : public bench::Observer {
   }
 
   const Job* job_;
-  report::Store store_;
+  store::Store store_;
   os::LineSocket* parent_;
   double told_s_ = 0;
   bool is_stopped_ = false;

@@ -1,5 +1,6 @@
 """Starts `gpuscope bench` as a job, and reads what it leaves."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -50,6 +51,13 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def children_of(parent):
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_text().rpartition(")")[2].split()[1]) == parent:
+                yield int(stat.parent.name)
 
 
 def fleet_in(folder="job"):

@@ -30,6 +30,18 @@ def test_a_real_card_is_healthy_and_measured_against_its_datasheet(gpuscope):
     assert without == {"overlap", "accuracy", "maxbatch", "maxseq", "launch"}
 
 
+def test_a_jobs_transfers_are_not_set_against_the_memorys_peak(gpuscope):
+    report = recorded()
+    upload = case(report, "pcie", "h2d")
+    for section, name in (("together", "upload_alone"), ("interconnect", "peer_1")):
+        report["cases"].append({**upload, "section": section, "name": name})
+    report = gpuscope.judge(report)
+    shared = case(report, "together", "upload_alone")
+    assert shared["peak_of"] == "link"
+    assert shared["share_of_peak"] == pytest.approx(upload["value"] / upload["upper_bound"])
+    assert case(report, "interconnect", "peer_1")["share_of_peak"] is None
+
+
 def test_a_real_card_that_another_process_loads_is_degraded(gpuscope):
     report = gpuscope.judge(recorded("h200_shared"))
     assert (report["health"]["verdict"], causes(report)) == ("degraded", ["another-process"])

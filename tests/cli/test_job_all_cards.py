@@ -2,15 +2,18 @@
 
 import csv
 import json
+import os
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 from harness import case, fake_libraries, refusal
-from jobs import SHORT, assert_collectives, fleet_in, own_report, statuses
+from jobs import SHORT, assert_collectives, children_of, fleet_in, own_report, statuses
 
 CARDS = {**fake_libraries("driver", "cublas", "nccl"), "OMP_NUM_THREADS": "1"}
+# A burn then shrinks so far that even on a busy machine it stays within a short --timeout.
+TINY = {"FAKE_FREE_MIB": "4"}
 
 
 @pytest.fixture
@@ -59,6 +62,12 @@ def test_each_card_is_measured_alone_and_then_with_the_others(on_all):
     assert json.loads(on_all.gpuscope.run("report", "job", "--json").stdout)["fleet"] == fleet
 
 
+def test_the_jobs_own_ranks_are_no_other_process(on_all):
+    libraries = fake_libraries("driver", "cublas", "nccl", "nvml")
+    on_all("--only", "accuracy,interconnect", "--check", FAKE_NVML_CARD="GPU-0", **libraries)
+    assert own_report(0)["afterwards"]["other_processes"] == 0
+
+
 def test_a_wrong_collective_gives_no_figure_and_names_its_rank(on_all):
     on_all("--only", "interconnect", status=1, FAKE_NCCL_WRONG="1")
     fleet = fleet_in()
@@ -71,7 +80,7 @@ def test_a_wrong_collective_gives_no_figure_and_names_its_rank(on_all):
 @pytest.mark.parametrize("fault", ["FAKE_NCCL_REFUSES", "FAKE_NCCL_FAILS"])
 def test_ranks_that_wait_in_nccl_for_a_failed_one_go_on_unblamed(on_all, fault):
     arguments = ("--only", "interconnect", "--burn", "1s", "--timeout", "9s")
-    done = on_all(*arguments, status=1, FAKE_CARDS="0,1,2", **{fault: "1"})
+    done = on_all(*arguments, status=1, FAKE_CARDS="0,1,2", **TINY, **{fault: "1"})
     assert statuses(fleet_in()) == {0: "complete", 1: "failed", 2: "complete"}
     assert "it waited for a rank that could not go on" in done.stderr
     assert [own_report(rank)["sections"][1]["status"] for rank in range(3)] == ["complete"] * 3
@@ -79,7 +88,7 @@ def test_ranks_that_wait_in_nccl_for_a_failed_one_go_on_unblamed(on_all, fault):
 
 def test_a_hung_collective_is_no_one_cards_fault_and_costs_no_other_section(on_all):
     arguments = ("--only", "interconnect", "--burn", "1s", "--timeout", "5s")
-    on_all(*arguments, status=1, FAKE_NCCL_HANGS="1")
+    on_all(*arguments, status=1, FAKE_NCCL_HANGS="1", **TINY)
     for member in fleet_in()["members"]:
         assert [one["cause"] for one in member["problems"]] == ["interconnect"]
         assert own_report(member["rank"])["sections"][1]["status"] == "complete"
@@ -131,6 +140,17 @@ def test_ctrl_c_keeps_what_was_measured(on_all):
         assert job.wait(30) == 130
     assert "complete" not in statuses(fleet_in()).values()
     assert own_report(0)["sections"][0]["status"] == "complete"
+
+
+def test_a_rank_that_is_slow_to_save_on_ctrl_c_is_not_blamed(on_all):
+    command = [on_all.gpuscope.path, "bench", "--device", "all", *SHORT, "--only", "accuracy"]
+    env = {**CARDS, "FAKE_CARDS": "0,1,2", "FAKE_HUNG_CARD": "0"}
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as job:
+        assert any("accuracy, on 3 devices" in line for line in job.stderr)
+        os.kill(max(children_of(job.pid)), signal.SIGSTOP)
+        job.send_signal(signal.SIGINT)
+        assert job.wait(30) == 130
+    assert [one["problems"] for one in fleet_in()["members"]] == [[]] * 3
 
 
 def test_without_a_gpu_it_is_refused(with_backends):

@@ -4,10 +4,11 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from harness import fake_libraries, valid
+from harness import BUILD, case, fake_libraries, valid
 from jobs import assert_collectives, finish, fleet_in, launch, own_report, statuses, wait_for
 
 BOTH = pytest.mark.parametrize("kind", ["openmpi", "mpich"])
@@ -85,6 +86,57 @@ def test_the_others_finish_without_rank_0(gpuscope):
     _, errors = finish(job, status=None)
     assert "rank 0 gave rank 1 no answer" in errors
     assert [own_report(rank)["meta"]["status"] for rank in (1, 2)] == ["complete"] * 2
+
+
+def hung_in(function):
+    return str(BUILD / f"tests/fakes/hung_{function}/libhung_mpi.so.1")
+
+
+def test_ranks_that_lose_rank_0_before_they_are_seated_measure_on_their_own(gpuscope):
+    # Rank 0 gives up first, and must not end the job for the others.
+    before = f'[ "$RANK" = 0 ] && export GPUSCOPE_MPI="{hung_in("Iprobe")}"'
+    before += ' && set -- "$@" --timeout 5s || set -- "$@" --timeout 6s'
+    job = launch(gpuscope, 3, *BRIEF, before=before, env=ONE_THREAD)
+    _, errors = finish(job, status=None)
+    assert errors.count("rank 0 gave no answer, so rank ") == 2
+    assert errors.count(" is out: ") == 2
+    assert gpuscope.run("report", *Path("job").glob("rank*"), "--out", "all").returncode == 0
+    assert statuses(fleet_in("all")) == dict.fromkeys(range(3), "complete")
+
+
+def test_a_hung_collective_of_mpi_ends_the_job_but_no_ranks_run(gpuscope):
+    arguments = (*CPU, "--only", "interconnect", "--burn", "1s", "--timeout", "5s")
+    env = {**ONE_THREAD, "GPUSCOPE_MPI": hung_in("Allgather")}
+    finish(launch(gpuscope, 3, *arguments, env=env), status=None)
+    for member in fleet_in()["members"][1:]:
+        assert member["problems"][0]["cause"] == "cut-off"
+        assert "--skip interconnect" in member["problems"][0]["remedy"]
+    for report in map(own_report, range(3)):
+        assert case(report, "interconnect", "all_gather_4080")["status"] != "ok"
+        assert case(report, "burn", "load")["status"] == "ok"
+
+
+def test_ranks_that_lose_rank_0_within_nccl_go_on_unblamed(with_backends):
+    env = {**CARDS, "FAKE_NCCL_HANGS": "0"}
+    job = launch(with_backends(99), 2, "--only", "interconnect", "--timeout", "9s", env=env)
+    wait_for(Path("job/rank1/report.json").exists)
+    wait_for(lambda: "all_reduce_16777216" in Path("job/rank1/report.json").read_text())
+    time.sleep(0.5)  # For the ranks to get from their meeting into the library.
+    freeze_when_measuring(0)
+    finish(job, status=None)
+    assert case(own_report(1), "interconnect", "all_gather_4096")["status"] == "skipped"
+
+
+def test_a_killed_rank_is_named(with_backends):
+    # A card that hangs keeps its rank in the job, and takes no core.
+    env = {**CARDS, "FAKE_HUNG_CARD": "0", "OMPI_MCA_odls_base_sigkill_timeout": "3"}
+    job = launch(with_backends(99), 2, "--only", "accuracy", env=env)
+    wait_for(Path("job/report.json").exists)
+    os.kill(int(Path("pid1").read_text()), signal.SIGKILL)
+    _, errors = finish(job, status=None)
+    assert " is out: it gave no answer when the job was stopped" in errors
+    causes = [[one["cause"] for one in member["problems"]] for member in fleet_in()["members"]]
+    assert causes == [[], ["no-answer"]]
 
 
 def test_a_rank_that_never_starts_is_named(gpuscope):

@@ -36,9 +36,12 @@ class PretendPlugin final : public Plugin {
     const auto is_named_in = [&](const char* variable) {
       return os::environment_variable(variable) == std::to_string(index);
     };
-    return std::make_unique<PretendGpu>(Faults{.hangs = is_named_in("FAKE_HUNG_CARD"),
-                                               .spoils_peer_copies = is_named_in("FAKE_BAD_LINK")},
-                                        card(index));
+    Faults faults{.hangs = is_named_in("FAKE_HUNG_CARD"),
+                  .spoils_peer_copies = is_named_in("FAKE_BAD_LINK")};
+    if (const auto mib = parse_integer(os::environment_variable("FAKE_FREE_MIB").value_or(""))) {
+      faults.free_bytes = *mib * kMiB;
+    }
+    return std::make_unique<PretendGpu>(faults, card(index));
   }
   Versions versions() override { return PretendGpu::library_versions(); }
 };

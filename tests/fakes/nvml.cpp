@@ -1,6 +1,7 @@
 // An NVML with two cards in the opposite order to CUDA's. "GPU-0" is healthy and draws 300 W.
 // "GPU-1" is hot, shared, capped, on a narrow link, with bad memory and no energy counter.
 // Only "GPU-0" has GPM, which fails at the stage that FAKE_GPM_FAILS names.
+#include <dlfcn.h>
 #include <nvml.h>
 
 #include <array>
@@ -154,7 +155,9 @@ nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t card, unsigned* /*corrected*
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t card, unsigned* count,
                                                      nvmlProcessInfo_t* /*list*/) {
-  *count = card->healthy ? 1 : 2;
+  // As the real one does, it lists another rank once NCCL has connected the two.
+  const bool has_guest = ::dlopen("libnccl.so.2", RTLD_NOW | RTLD_NOLOAD) != nullptr;
+  *count = card->healthy && !has_guest ? 1 : 2;
   return NVML_ERROR_INSUFFICIENT_SIZE;
 }
 

@@ -141,7 +141,7 @@ TEST(Coordinator, RanksInACollectiveHearOnceThatOneHasMovedOn) {
   EXPECT_THAT(told<Deserted>(coordinator, 0), IsEmpty());
 }
 
-TEST(Coordinator, AFewRanksThatDoNotAnswerAStopAreNamed) {
+TEST(Coordinator, UpToHalfOfTheRanksThatDoNotAnswerAStopAreNamed) {
   const auto last_is_blamed = [](int ranks_that_answer) {
     Coordinator coordinator = seated_ranks(4);
     coordinator.stop(1);
@@ -153,6 +153,7 @@ TEST(Coordinator, AFewRanksThatDoNotAnswerAStopAreNamed) {
     return !coordinator.gathered().entrants.back().problems.empty();
   };
   EXPECT_TRUE(last_is_blamed(3));
+  EXPECT_TRUE(last_is_blamed(2));
   EXPECT_FALSE(last_is_blamed(1));
 }
 
@@ -181,11 +182,13 @@ TEST(Coordinator, AMeetingGivesTheFirstTextAndTheLargestNumber) {
 TEST(Coordinator, OnlyTheSilentRankIsBlamed) {
   Coordinator coordinator = seated_ranks(3);
   EXPECT_THAT(causes_after_a_minute(coordinator, 2), ElementsAre("", "", "no-answer"));
+  EXPECT_FALSE(coordinator.has_lost_all_others());
 }
 
 TEST(Coordinator, WhenAllFallSilentTheNetworkIsBlamed) {
   Coordinator coordinator = seated_ranks(3);
   EXPECT_THAT(causes_after_a_minute(coordinator, 1), ElementsAre("", "cut-off", "cut-off"));
+  EXPECT_TRUE(coordinator.has_lost_all_others());
 }
 
 TEST(Coordinator, ItsOwnPauseIsNoRanksFault) {

@@ -13,6 +13,11 @@ bool is_hardware(const Case& one) {
   return one.unit == "GB/s" || std::ranges::find(kSections, one.section) != kSections.end();
 }
 
+bool crosses_host_link(const Case& one) {
+  return one.section == "pcie" || (one.section == "together" && (one.name.starts_with("upload") ||
+                                                                 one.name.starts_with("download")));
+}
+
 // The peak that a figure comes nearest is the one that bounds it.
 void set_share(Case& one, const Card* card) {
   one.share_of_peak.reset();
@@ -23,8 +28,12 @@ void set_share(Case& one, const Card* card) {
       one.peak_of = name;
     }
   };
+  // Nothing here says which links join the devices, or what those can carry.
+  if (one.section == "interconnect") {
+    return;
+  }
   if (one.unit == "GB/s") {
-    const bool link = one.section == "pcie";
+    const bool link = crosses_host_link(one);
     offer(one.value.value_or(0),
           !link && card != nullptr && card->memory_gbps ? card->memory_gbps : one.upper_bound,
           link ? "link" : "memory");
