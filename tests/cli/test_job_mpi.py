@@ -36,7 +36,8 @@ def test_a_rank_with_a_rival_on_its_core_is_named(gpuscope):
     # The ranks take turns, so the healthy ones can share a core.
     pin = f"taskset -cp $(( RANK == 2 ? {cores[-1]} : {cores[0]} )) $$ >/dev/null"
     spin = ["taskset", "-c", str(cores[-1]), "sh", "-c", "while :; do :; done"]
-    rivals = [subprocess.Popen(spin) for _ in range(2)]
+    # So many that the rank stands out even where other programs keep every core busy.
+    rivals = [subprocess.Popen(spin) for _ in range(6)]
     try:
         arguments = (*CPU, "--only", "bandwidth,activations", "--skip", "together", "--check")
         out, _ = finish(launch(gpuscope, 4, *arguments, "--iters", "15", before=pin), status=1)
