@@ -36,10 +36,22 @@ add_link_options(LINKER:--disable-new-dtags)
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wconversion;-Wshadow;-Wno-missing-field-initializers>")
 
-find_package(CLI11 REQUIRED)
+# What a user needs, without the tests.
+add_custom_target(product)
+# A wheel takes this component, and leaves the one named timer.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
+
+include(cmake/Unity.cmake)
+include(cmake/Backend.cmake)
 find_package(fmt REQUIRED)
-find_package(inja REQUIRED)
 find_package(nlohmann_json REQUIRED)
+if(GPUSCOPE_CORE_LIBRARY)
+  gpuscope_build_cuda_backend_alone()
+  return()
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(inja REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(zlib-ng REQUIRED)
@@ -53,15 +65,12 @@ find_path(NVML_INCLUDE_DIR nvml.h REQUIRED
 find_path(CUPTI_INCLUDE_DIR cupti.h REQUIRED HINTS ${CUPTI_ROOT}
   PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
 
-# What a user needs, without the tests.
-add_custom_target(product)
-
-include(cmake/Unity.cmake)
 add_subdirectory(src/timeit)
 if(GPUSCOPE_PYTHON)
   add_subdirectory(python)
 endif()
 if(SKBUILD)
+  include(cmake/Wheel.cmake)
   return()
 endif()
 add_subdirectory(src)

@@ -2,11 +2,11 @@
 
 # auto, on, off, 12 or 13.
 CUDA ?= auto
-# The compute capability of an everyday build, as in 86. Default: this machine's card.
+# The one compute capability to build for, as in 86. Default: this machine's; all in `dist` and `wheel`.
 CUDA_ARCH ?=
 # Passed to `gpuscope bench` by `run`, and to their scripts in benchmarks/ by `versus` and `agree`.
 ARGS ?=
-# The interpreter that has PyTorch, for `versus` and `agree`.
+# The interpreter that `wheel` is for, and that has PyTorch for `versus` and `agree`.
 PYTHON ?= python3
 BUILD_DIR ?= build
 # Where `install` puts bin/, include/, lib/ and python/.
@@ -15,7 +15,7 @@ PREFIX ?= $(HOME)/.local/opt/gpuscope
 TOOLS := .deps/build/bin
 CONFIGURE := CUDA='$(CUDA)' CUDA_ARCH='$(CUDA_ARCH)' scripts/configure
 
-.PHONY: all install run test dist versus agree lint format clean
+.PHONY: all install run test dist wheel versus agree lint format clean
 .NOTPARALLEL:
 
 # Build output goes to standard error, so that `make -s run ARGS=--json` prints JSON alone.
@@ -25,6 +25,8 @@ all:
 
 install: all
 	@$(TOOLS)/cmake --install $(BUILD_DIR) --prefix '$(PREFIX)'
+	@$(TOOLS)/cmake --install $(BUILD_DIR) --prefix '$(PREFIX)' --component nvidia
+	@echo "Installed. Put it on the PATH: export PATH=\"$(PREFIX)/bin:\$$PATH\""
 
 run: all
 	@$(BUILD_DIR)/bin/gpuscope bench $(ARGS)
@@ -38,6 +40,9 @@ test: all
 dist:
 	@$(CONFIGURE) $(BUILD_DIR)/release release
 	@$(TOOLS)/cmake --build $(BUILD_DIR)/release --target package
+
+wheel:
+	@CUDA='$(CUDA)' CUDA_ARCH='$(CUDA_ARCH)' $(PYTHON) -m pip wheel --verbose --wheel-dir dist .
 
 versus: all
 	@$(TOOLS)/cmake --build $(BUILD_DIR) --target tools >&2

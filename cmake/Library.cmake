@@ -12,7 +12,9 @@ add_dependencies(product gpuscope-timer)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(gpuscopeConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(TARGETS gpuscope-timer EXPORT gpuscope LIBRARY DESTINATION lib)
-install(EXPORT gpuscope NAMESPACE gpuscope:: FILE gpuscopeConfig.cmake DESTINATION lib/cmake/gpuscope)
-install(FILES ${PROJECT_BINARY_DIR}/gpuscopeConfigVersion.cmake DESTINATION lib/cmake/gpuscope)
-install(DIRECTORY include/gpuscope DESTINATION include)
+install(TARGETS gpuscope-timer EXPORT gpuscope LIBRARY DESTINATION lib COMPONENT timer)
+install(EXPORT gpuscope NAMESPACE gpuscope:: FILE gpuscopeConfig.cmake
+  DESTINATION lib/cmake/gpuscope COMPONENT timer)
+install(FILES ${PROJECT_BINARY_DIR}/gpuscopeConfigVersion.cmake
+  DESTINATION lib/cmake/gpuscope COMPONENT timer)
+install(DIRECTORY include/gpuscope DESTINATION include COMPONENT timer)

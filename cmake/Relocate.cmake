@@ -8,9 +8,17 @@ function(relocate file rpath)
 endfunction()
 
 relocate("${root}/bin/gpuscope" "$ORIGIN/../@GPUSCOPE_LIBRARY_DIR@")
+
+# A wheel can hold no links, so each library takes the name that the loader asks for.
 file(GLOB libraries "${root}/@GPUSCOPE_LIBRARY_DIR@/*.so*")
 foreach(library IN LISTS libraries)
-  if(NOT IS_SYMLINK "${library}")
-    relocate("${library}" "$ORIGIN")
+  if(IS_SYMLINK "${library}")
+    file(REAL_PATH "${library}" contents)
+    file(RENAME "${contents}" "${library}")
   endif()
+endforeach()
+
+file(GLOB libraries "${root}/@GPUSCOPE_LIBRARY_DIR@/*.so*")
+foreach(library IN LISTS libraries)
+  relocate("${library}" "$ORIGIN")
 endforeach()

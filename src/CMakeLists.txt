@@ -57,21 +57,11 @@ add_dependencies(product gpuscope)
 install(TARGETS gpuscope gpuscope_core RUNTIME_DEPENDENCY_SET bundled
   RUNTIME DESTINATION bin LIBRARY DESTINATION ${GPUSCOPE_LIBRARY_DIR})
 
-# A backend is a library that is loaded at run time, as libgpuscope-<name>.so.
-function(gpuscope_add_backend name)
-  add_library(gpuscope-${name} MODULE ${ARGN})
-  set_target_properties(gpuscope-${name} PROPERTIES
-    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
-  target_link_libraries(gpuscope-${name} PRIVATE gpuscope_core)
-  target_link_options(gpuscope-${name} PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
-  gpuscope_compile_by_folder(gpuscope-${name})
-  add_dependencies(product gpuscope-${name})
-  install(TARGETS gpuscope-${name} RUNTIME_DEPENDENCY_SET bundled
-    LIBRARY DESTINATION ${GPUSCOPE_LIBRARY_DIR})
-endfunction()
-
 add_subdirectory(recorder)
 add_subdirectory(backends/cpu)
 if(GPUSCOPE_CUDA)
   add_subdirectory(backends/cuda)
+endif()
+if(GPUSCOPE_CUDA12_COMPILER)
+  gpuscope_add_cuda12_backend()
 endif()

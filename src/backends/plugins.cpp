@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "os/library.hpp"
-#include "os/process.hpp"
+#include "backends/driver.hpp"
+#include "backends/nvidia_libraries.hpp"
+#include "os/nvidia_folders.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope {
@@ -39,25 +40,6 @@ std::vector<int> built_cuda_majors() {
   return majors;
 }
 
-// The newest CUDA that the driver can run, asked of the driver itself: a runtime that is too new
-// for it cannot tell an old driver from none.
-Maybe<int> driver_cuda_version() {
-  const auto driver = os::Library::open("libcuda.so.1");
-  if (!driver) {
-    return Missing{
-        "no NVIDIA driver was found (libcuda.so.1); install one, or start the container with "
-        "--gpus all"};
-  }
-  int version = 0;
-  auto* const get_version = driver->find<int(int*)>("cuDriverGetVersion");
-  if (get_version == nullptr || get_version(&version) != 0) {
-    return Missing{
-        "the libcuda.so.1 that was found is the toolkit's stub, not a driver; take its 'stubs' "
-        "folder out of LD_LIBRARY_PATH, or install the NVIDIA driver"};
-  }
-  return version;
-}
-
 std::string driver_too_old(int driver_version, int major) {
   const std::string supported = cuda_version_text(driver_version);
   if (major == 13 && driver_version >= 12000) {
@@ -71,45 +53,68 @@ std::string driver_too_old(int driver_version, int major) {
       supported, major, major == 12 ? 525 : 580);
 }
 
-// Looks where the loader does, then in the toolkits that it is often not told about.
-Maybe<os::Library> open_nvidia_library(const std::string& name) {
-  std::vector<fs::path> roots;
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) {
-    if (const auto root = os::environment_variable(variable); root && !root->empty()) {
-      roots.emplace_back(*root);
-    }
+// Those of them that this machine can run.
+Maybe<std::vector<int>> usable_cuda_majors() {
+  const Maybe<int> driver_version = driver_cuda_version();
+  if (!driver_version) {
+    return Missing{driver_version.reason()};
   }
-  roots.insert(roots.end(), {"/usr/local/cuda", "/usr/local/cuda-13", "/usr/local/cuda-12"});
-  Maybe<os::Library> library = os::Library::open(name);
-  for (const fs::path& root : roots) {
-    for (const char* folder : {"lib64", "lib"}) {
-      if (!library) {
-        library = os::Library::open(root / folder / name);
-      }
-    }
+  const std::vector<int> built = built_cuda_majors();
+  if (built.empty()) {
+    return Missing{"this build has no CUDA backend; build it again with `make CUDA=on`"};
   }
-  return library;
+  std::vector<int> majors = built;
+  std::erase_if(majors, [&](int major) { return major > *driver_version / 1000; });
+  if (majors.empty()) {
+    return Missing{driver_too_old(*driver_version, built.back())};
+  }
+  constexpr int kOldestCardOfCuda13 = 75;
+  if (majors.size() > 1 &&
+      newest_compute_capability().value_or(kOldestCardOfCuda13) < kOldestCardOfCuda13) {
+    return std::vector{majors.back()};
+  }
+  return majors;
 }
 
-Maybe<Plugin*> load_cuda_plugin_for(int major) {
-  const fs::path file = os::own_library_folder() / fmt::format("{}{}.so", kCudaPluginPrefix, major);
-  const std::string cublas = fmt::format("libcublasLt.so.{}", major);
-  auto plugin = os::Library::open(file);
-  if (!plugin && plugin.reason().starts_with(cublas)) {
-    if (!open_nvidia_library(cublas)) {
-      return Missing{fmt::format(
-          "cuBLAS ({}) was not found; install the CUDA {} toolkit, or add the folder that holds "
-          "it to LD_LIBRARY_PATH",
-          cublas, major)};
-    }
-    plugin = os::Library::open(file);
+struct CudaChoice {
+  Maybe<Plugin*> plugin;
+  std::optional<int> major;  // Of that backend, or of the one that only lacks its cuBLAS.
+};
+
+// The best folder that has a cuBLAS decides the version.
+CudaChoice choose_cuda_backend() {
+  const Maybe<std::vector<int>> majors = usable_cuda_majors();
+  if (!majors) {
+    return {Missing{majors.reason()}};
   }
-  if (!plugin) {
-    return Missing{
-        fmt::format("the CUDA backend did not load ({}); install gpuscope again", plugin.reason())};
-  }
-  return plugin_in(*plugin);
+  CudaChoice choice{Missing{not_found(NvidiaLibrary::cublas, majors->front())}, majors->front()};
+  os::search_nvidia_folders([&](const fs::path& folder) {
+    return std::ranges::any_of(*majors, [&](int major) {
+      const std::string cublas = file_name(NvidiaLibrary::cublas, major);
+      // The loader looks in more places for the backend than for us, so the backend is tried.
+      if (!folder.empty() && !os::Library::open(folder / cublas)) {
+        return false;
+      }
+      const auto backend = os::Library::open(os::own_library_folder() /
+                                             fmt::format("{}{}.so", kCudaPluginPrefix, major));
+      if (backend) {
+        choice = {plugin_in(*backend), major};
+      } else if (!backend.reason().starts_with(cublas)) {
+        choice.plugin = Missing{fmt::format(
+            "the CUDA backend did not load ({}); install gpuscope again", backend.reason())};
+      }
+      return static_cast<bool>(backend);
+    });
+  });
+  return choice;
 }
+
+const CudaChoice& cuda_choice() {
+  static const CudaChoice kChoice = choose_cuda_backend();
+  return kChoice;
+}
+
+int chosen_cuda_major() { return cuda_choice().major.value_or(13); }
 
 }  // namespace
 
@@ -122,46 +127,15 @@ Maybe<Plugin*> load_cpu_plugin() {
   return plugin_in(*plugin);
 }
 
-Maybe<Plugin*> load_cuda_plugin() {
-  const Maybe<int> driver_version = driver_cuda_version();
-  if (!driver_version) {
-    return Missing{driver_version.reason()};
-  }
-  const std::vector<int> majors = built_cuda_majors();
-  if (majors.empty()) {
-    return Missing{"this build has no CUDA backend; build it again with `make CUDA=on`"};
-  }
-  Maybe<Plugin*> plugin = Missing{driver_too_old(*driver_version, majors.back())};
-  for (const int major : majors) {
-    if (!plugin && major <= *driver_version / 1000) {
-      plugin = load_cuda_plugin_for(major);
-    }
-  }
-  return plugin;
-}
+Maybe<Plugin*> load_cuda_plugin() { return cuda_choice().plugin; }
 
-Maybe<os::Library> open_nccl() {
-  Maybe<os::Library> library = open_nvidia_library("libnccl.so.2");
-  if (!library) {
-    return Missing{
-        "NCCL (libnccl.so.2) was not found; install it, or add the folder that holds it to "
-        "LD_LIBRARY_PATH (PyTorch's is site-packages/nvidia/nccl/lib)"};
-  }
-  return library;
-}
+std::optional<int> cuda_major() { return cuda_choice().major; }
+
+Maybe<os::Library> open_nccl() { return open_nvidia(NvidiaLibrary::nccl, chosen_cuda_major()); }
 
 Maybe<os::Library> open_cudnn() {
-  // libcudnn.so.9 only forwards to the others, and aborts the process if this one is missing.
-  Maybe<os::Library> library = open_nvidia_library("libcudnn_graph.so.9");
-  if (library) {
-    library = open_nvidia_library("libcudnn.so.9");
-  }
-  if (!library) {
-    return Missing{
-        "cuDNN 9 (libcudnn.so.9) was not found; install it, or add the folder that holds it to "
-        "LD_LIBRARY_PATH"};
-  }
-  return library;
+  static const Maybe<os::Library> kCudnn = open_nvidia(NvidiaLibrary::cudnn, chosen_cuda_major());
+  return kCudnn;
 }
 
 Maybe<std::string> cudnn_version() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "backends/backend.hpp"
@@ -11,6 +12,9 @@ namespace gpuscope {
 // When one cannot be had, the reason is a sentence with the remedy.
 Maybe<Plugin*> load_cpu_plugin();
 Maybe<Plugin*> load_cuda_plugin();
+
+// The version of NVIDIA's libraries that this machine needs. None if it has no use for them.
+std::optional<int> cuda_major();
 
 Maybe<os::Library> open_nccl();
 

@@ -22,5 +22,6 @@ Run declare_analyze(CLI::App& command);
 Run declare_report(CLI::App& command);
 Run declare_compare(CLI::App& command);
 Run declare_info(CLI::App& command);
+Run declare_completion(CLI::App& command);
 
 }  // namespace gpuscope::cli

@@ -11,6 +11,10 @@ namespace gpuscope::cli {
 Run declare_info(CLI::App& command) {
   const auto json = std::make_shared<bool>(false);
   command.add_flag("--json", *json, "Print JSON instead");
+  command.footer(
+      "Examples:\n"
+      "  gpuscope info\n"
+      "  gpuscope info --json");
   return [json] {
     const bench::Inventory inventory = bench::take_inventory();
     print_results(*json ? report::to_json(inventory)

@@ -5,6 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/help.hpp"
 #include "os/process.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
@@ -55,6 +56,7 @@ int run_command(int argc, char** argv) {
       "gpuscope measures what a GPU can really do, and says why a program does not get that.",
       "gpuscope");
   app.set_version_flag("--version", "gpuscope " + version());
+  app.formatter(help_formatter());
   app.allow_extras()->require_subcommand(0, 1);
   // So that a flag added to a wrapper's command line overrides the wrapper's own.
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
@@ -73,6 +75,14 @@ int run_command(int argc, char** argv) {
   add("report", "Show a saved run again, and write its pages", declare_report);
   add("compare", "Say whether a change helped, or compare two benchmark reports", declare_compare);
   add("info", "List devices, versions and whatever is missing", declare_info);
+  add("completion", "Print the script that completes these commands in a shell", declare_completion);
+  // Last, or each command would inherit it.
+  app.footer(
+      "Examples:\n"
+      "  gpuscope bench --preset quick --check             Is this card healthy?\n"
+      "  gpuscope profile --out before -- python train.py  Why is my program slow?\n"
+      "  gpuscope compare before after                     Did the fix work?\n"
+      "  gpuscope bench --help                             A command's flags");
 
   if (argc > 1 && std::string_view(argv[1]) == "profile") {
     argc = take_program(*app.get_subcommand("profile"), {argv, argv + argc}, program);

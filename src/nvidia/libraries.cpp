@@ -59,6 +59,13 @@ std::vector<std::string> places_of_cupti() {
       add_folder(std::string(home) + "/extras/CUPTI/lib64/");
     }
   }
+  // `gpuscope profile` names those of the user's wheels, for a program that is not Python.
+  const char* const offered = std::getenv("GPUSCOPE_CUPTI_FOLDERS");
+  for (std::string_view rest = offered != nullptr ? offered : ""; !rest.empty();) {
+    const std::string_view folder = rest.substr(0, rest.find(':'));
+    add_folder(std::string(folder) + "/");
+    rest.remove_prefix(std::min(rest.size(), folder.size() + 1));
+  }
   for (const std::string& folder : folders) {
     for (const char* const name : {"libcupti.so.13", "libcupti.so.12"}) {
       places.push_back(folder + name);
@@ -119,8 +126,8 @@ Cupti load_cupti(const std::string& other_remedy) {
     }
   }
   throw std::runtime_error(
-      "CUPTI was not found; install the CUDA toolkit or `pip install nvidia-cuda-cupti`, or set "
-      "GPUSCOPE_CUPTI to the path of libcupti.so");
+      "CUPTI was not found; run `pip install 'nvidia-cuda-cupti==13.0.*'` (nvidia-cuda-cupti-cu12 "
+      "for a driver before 580), or set GPUSCOPE_CUPTI to the path of libcupti.so");
 }
 
 }  // namespace gpuscope::nvidia

@@ -1,11 +1,13 @@
 #include "profile/job.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "os/clock.hpp"
 #include "os/library.hpp"
+#include "os/nvidia_folders.hpp"
 #include "os/process.hpp"
 #include "os/tool.hpp"
 #include "profile/folder.hpp"
@@ -96,8 +98,11 @@ std::map<std::string, std::string> injecting(const recording::Settings& settings
   if (!fs::exists(recorder)) {
     throw UsageError(fmt::format("{:?} is missing; install gpuscope again", recorder.string()));
   }
+  const std::vector<std::string> wheels(os::nvidia_wheel_folders().begin(),
+                                        os::nvidia_wheel_folders().end());
   return {{"CUDA_INJECTION64_PATH", recorder.string()},
           {"NVTX_INJECTION64_PATH", recorder.string()},
+          {"GPUSCOPE_CUPTI_FOLDERS", fmt::format("{}", fmt::join(wheels, ":"))},
           {recording::kSettingsVariable, recording::to_text(settings)}};
 }
 

@@ -68,6 +68,31 @@ class Models : public testing::BackendTest {
   }
 };
 
+// Short enough for compute-sanitizer: see scripts/sanitize-kernels.
+TEST_P(Models, OurOwnKernelsAreRight) {
+  const ElementType type = types().back();
+  Network network(*backend, 1);
+  Pass all = every_operation(network);
+  for (const Pass& more :
+       {build_convolution(network, {type, 3, 45, 3, 64, 7, 2}).pass,
+        build_attention(network, {type, AttentionMode::mem, 1, 2, 131, 128, true}).pass,
+        build_attention(network, {type, AttentionMode::math, 1, 2, 131, 64, false}).pass}) {
+    all.insert(all.end(), more.begin(), more.end());
+  }
+  for (const Step& step : all) {
+    step.choice->chosen = 0;
+    if (!step.kernel().implementation.starts_with("gpuscope")) {
+      step.launch();
+    }
+    for (std::size_t at = 0; const Kernel& kernel : step.choice->kernels) {
+      step.choice->chosen = at++;
+      if (kernel.implementation.starts_with("gpuscope")) {
+        EXPECT_NO_THROW(run_checked(*backend, {step}, 1, 1));
+      }
+    }
+  }
+}
+
 TEST_P(Models, EveryLayerOfResNetIsRight) {
   for (const ElementType type : types()) {
     Network network(*backend, 1);

@@ -2,13 +2,11 @@
 
 import ctypes
 import json
-import shutil
-import subprocess
 from pathlib import Path
 
 import jsonschema
 import pytest
-from harness import BRIEF, BUILD, SCHEMA, case, fake_libraries, refusal
+from harness import BRIEF, SCHEMA, case, fake_libraries, refusal
 
 WORKING = fake_libraries("driver", "cublas", "nvml")
 ONE_WINDOW = ("--only", "pcie", "--iters", "3")
@@ -49,12 +47,6 @@ def test_no_driver(gpuscope):
 )
 def test_a_gpu_that_cannot_be_used(with_backends, backends, env, words):
     assert_explained_everywhere(with_backends(*backends), env, words)
-
-
-def test_cublas_is_found_in_cuda_home(with_backends, tmp_path):
-    shutil.copytree(BUILD / "tests/fakes/cublas", tmp_path / "toolkit/lib64")
-    env = {**fake_libraries("driver"), "CUDA_HOME": str(tmp_path / "toolkit")}
-    assert "Pretend GPU" in with_backends(99).run("info", env=env).stdout
 
 
 def test_an_unknown_index_lists_the_cards(with_backends):
@@ -172,19 +164,9 @@ def test_models_that_do_not_fit_are_an_answer_and_the_run_goes_on(with_backends)
 def test_info_describes_each_device_as_a_report_does(with_backends):
     info = json.loads(with_backends(99).run("info", "--json", env=WORKING).stdout)
     assert [device["device"] for device in info["devices"]] == ["cuda:0", "cuda:1", "cpu"]
-    assert all("cuDNN" in entry["remedy"] for entry in info["missing"])
+    assert all("-m pip install" in entry["remedy"] for entry in info["missing"])
     for device in info["devices"]:
         jsonschema.validate(device, {"$ref": "#/$defs/system", "$defs": SCHEMA["$defs"]})
-
-
-def test_an_installation_needs_only_glibc_and_nvidias_libraries(installation):
-    glibc = ("linux-vdso", "ld-linux", "libc.", "libm.", "libdl.", "librt.", "libpthread.")
-    binaries = [installation / "bin/gpuscope", *installation.glob("lib/gpuscope/*.so")]
-    assert len(binaries) >= 3
-    for binary in binaries:
-        for line in subprocess.check_output(["ldd", binary], text=True).splitlines():
-            name = Path(line.split()[0]).name
-            assert name.startswith((*glibc, "libcu")) or str(installation) in line, line
 
 
 def test_a_real_card_is_hidden_by_cuda_visible_devices(gpuscope, gpu):

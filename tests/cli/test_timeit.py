@@ -100,7 +100,7 @@ def test_throttling(python, card, cause):
 @pytest.mark.parametrize(
     ("env", "reason"),
     [
-        ({"GPUSCOPE_CUPTI": "/nowhere"}, "pip install nvidia-cuda-cupti"),
+        ({"GPUSCOPE_CUPTI": "/nowhere"}, "pip install 'nvidia-cuda-cupti=="),
         ({"FAKE_CUPTI_VERSION": "990000"}, "CUPTI version 990000"),
         ({"FAKE_CUPTI_TAKEN": "1"}, "another profiler"),
         ({"CUDA_INJECTION64_PATH": "/nowhere"}, "a profiler is running"),

@@ -12,3 +12,23 @@ extern "C" int cuDriverGetVersion(int* version) {
   *version = std::stoi(text);
   return 0;
 }
+
+// It has one card, of the compute capability in FAKE_CAPABILITY, or none.
+extern "C" int cuInit(unsigned /*flags*/) {
+  constexpr int kNoDevice = 100;
+  return std::getenv("FAKE_CAPABILITY") == nullptr ? kNoDevice : 0;
+}
+
+extern "C" int cuDeviceGet(int* device, int index) {
+  constexpr int kInvalidDevice = 101;
+  *device = index;
+  return index == 0 ? 0 : kInvalidDevice;
+}
+
+extern "C" int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  constexpr int kMajorAttribute = 75;
+  const char* const text = std::getenv("FAKE_CAPABILITY");
+  const int capability = text == nullptr ? 0 : std::stoi(text);
+  *value = attribute == kMajorAttribute ? capability / 10 : capability % 10;
+  return 0;
+}

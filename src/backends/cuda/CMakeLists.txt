@@ -23,3 +23,21 @@ set_source_files_properties(cudnn.cpp PROPERTIES COMPILE_OPTIONS -O1)
 if(CUDNN_ROOT)
   set_property(TARGET gpuscope_core APPEND PROPERTY INSTALL_RPATH ${CUDNN_ROOT}/lib)
 endif()
+
+# What `make` had to fetch is not on the machine once the checkout is gone. So `make install` adds
+# this component, which no archive or wheel has.
+foreach(folder ${cublas_dir} ${CUDNN_ROOT}/lib)
+  string(FIND ${folder} ${PROJECT_SOURCE_DIR}/.deps/ at)
+  if(at EQUAL 0)
+    file(GLOB fetched ${folder}/libcublasLt.so.* ${folder}/libcudnn*.so.* ${folder}/libnvrtc*.so.*)
+    foreach(file IN LISTS fetched)
+      file(REAL_PATH ${file} contents)
+      cmake_path(GET file FILENAME file_name)
+      # The names that the loader asks for, and not their longer twins.
+      if(file_name MATCHES "\\.so\\.[0-9]+$|builtins\\.so\\.[0-9]+\\.[0-9]+$")
+        install(FILES ${contents} RENAME ${file_name} DESTINATION ${GPUSCOPE_LIBRARY_DIR}/nvidia
+          COMPONENT nvidia EXCLUDE_FROM_ALL)
+      endif()
+    endforeach()
+  endif()
+endforeach()

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "support/maybe.hpp"
+
+// Asked of NVIDIA's driver itself, to choose a backend: a runtime that is too new for the driver
+// cannot tell an old one from none.
+namespace gpuscope {
+
+// The newest CUDA that it can run, as 12040 for 12.4.
+Maybe<int> driver_cuda_version();
+
+// Of the visible cards, as 86 for 8.6. It starts CUDA, which no later fork survives.
+std::optional<int> newest_compute_capability();
+
+}  // namespace gpuscope

@@ -1,0 +1,81 @@
+#include "backends/nvidia_libraries.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "os/nvidia_folders.hpp"
+
+namespace gpuscope {
+namespace {
+
+struct Package {
+  const char* title;
+  const char* file;  // {} is CUDA's major version, here and below.
+  const char* wheels_for_cuda12;
+  const char* wheels;
+};
+
+// In the order of NvidiaLibrary. Newer CUPTIs than the recorder can decode exist.
+constexpr std::array kPackages{
+    Package{"cuBLAS", "libcublasLt.so.{}", "nvidia-cublas-cu12", "'nvidia-cublas=={}.*'"},
+    Package{"cuDNN 9", "libcudnn.so.9", "'nvidia-cudnn-cu12==9.*' nvidia-cuda-nvrtc-cu12",
+            "'nvidia-cudnn-cu{0}==9.*' 'nvidia-cuda-nvrtc=={0}.0.*'"},
+    Package{"NCCL", "libnccl.so.2", "nvidia-nccl-cu12", "nvidia-nccl-cu{}"},
+    Package{"CUPTI", "libcupti.so.{}", "nvidia-cuda-cupti-cu12", "'nvidia-cuda-cupti=={}.0.*'"},
+};
+
+const Package& package_of(NvidiaLibrary library) {
+  return kPackages.at(static_cast<std::size_t>(library));
+}
+
+// cuDNN compiles some kernels with NVRTC, which it asks the loader for by name alone. The same goes
+// for NVRTC and its built-ins. Wheels keep them where the loader does not look.
+void preload_nvrtc(int cuda_major) {
+  os::search_nvidia_folders([&](const std::filesystem::path& folder) {
+    if (!os::Library::open(folder / fmt::format("libnvrtc.so.{}", cuda_major))) {
+      return false;
+    }
+    constexpr int kMinorVersions = 20;
+    for (int minor = 0; minor < kMinorVersions && !folder.empty(); ++minor) {
+      os::Library::open(folder / fmt::format("libnvrtc-builtins.so.{}.{}", cuda_major, minor));
+    }
+    return true;
+  });
+}
+
+}  // namespace
+
+std::string file_name(NvidiaLibrary library, int cuda_major) {
+  return fmt::format(fmt::runtime(package_of(library).file), cuda_major);
+}
+
+std::string not_found(NvidiaLibrary library, int cuda_major) {
+  const Package& package = package_of(library);
+  const char* const wheels = cuda_major == 12 ? package.wheels_for_cuda12 : package.wheels;
+  return fmt::format(
+      "{} ({}) was not found; run `{} -m pip install {}`, or add its folder to LD_LIBRARY_PATH",
+      package.title, file_name(library, cuda_major), os::users_python(),
+      fmt::format(fmt::runtime(wheels), cuda_major));
+}
+
+Maybe<os::Library> open_nvidia(NvidiaLibrary library, int cuda_major) {
+  const bool is_cudnn = library == NvidiaLibrary::cudnn;
+  Maybe<os::Library> opened = Missing{};
+  const bool found = os::search_nvidia_folders([&](const std::filesystem::path& folder) {
+    // libcudnn.so.9 only forwards to the others, and aborts the process if this one is missing.
+    if (!is_cudnn || os::Library::open(folder / "libcudnn_graph.so.9")) {
+      opened = os::Library::open(folder / file_name(library, cuda_major));
+    }
+    return static_cast<bool>(opened);
+  });
+  if (!found) {
+    return Missing{not_found(library, cuda_major)};
+  }
+  if (is_cudnn) {
+    preload_nvrtc(cuda_major);
+  }
+  return opened;
+}
+
+}  // namespace gpuscope

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "os/library.hpp"
+
+// The libraries that no installation holds, each for a major version of CUDA.
+namespace gpuscope {
+
+enum class NvidiaLibrary : std::uint8_t { cublas, cudnn, nccl, cupti };
+
+std::string file_name(NvidiaLibrary library, int cuda_major);
+
+// A sentence with the command that installs it.
+std::string not_found(NvidiaLibrary library, int cuda_major);
+
+Maybe<os::Library> open_nvidia(NvidiaLibrary library, int cuda_major);
+
+}  // namespace gpuscope
