@@ -32,7 +32,7 @@ std::string remarks(const Case& one) {
 std::string value_of(const Case& one) {
   const double value = one.value.value_or(0);
   const bool counted = !one.timing && value == std::floor(value);
-  return format_significant(value, counted ? 1 : 3);
+  return counted ? format_significant(value, 1) : number_text(value);
 }
 
 std::string figure_row(const Case& one, const os::Terminal& terminal) {
