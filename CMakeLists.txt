@@ -18,6 +18,9 @@ if(GPUSCOPE_CUDA)
   enable_language(CUDA)
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+  # FindCUDAToolkit takes every library from beside this one, and would prefer the PATH's toolkit
+  # to the compiler's own.
+  find_library(CUDA_CUDART cudart PATHS ${CMAKE_CUDA_HOST_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH)
 endif()
 
 # The build tree has the layout of an installation: backends are found beside libgpuscope.

@@ -132,9 +132,9 @@ std::string fish_script(const CLI::App& app) {
                         command->get_name(), fish_quoted(command->get_description()));
     add_flags(*command, "__fish_seen_subcommand_from " + command->get_name());
   }
-  return text +
-         fmt::format("complete -c gpuscope -n '__fish_seen_subcommand_from completion' -f -a '{}'\n",
-                     fmt::join(shells(), " "));
+  return text + fmt::format(
+                    "complete -c gpuscope -n '__fish_seen_subcommand_from completion' -f -a '{}'\n",
+                    fmt::join(shells(), " "));
 }
 
 }  // namespace

@@ -45,9 +45,9 @@ std::optional<trace::Ns> parse_time(std::string_view flag, const std::optional<s
   if (!text) {
     return std::nullopt;
   }
-  const std::map<std::string_view, double> units_ns{
-      {"s", 1e9}, {"ms", 1e6}, {"us", 1e3}, {"m", 60e9}, {"h", 3600e9}};
-  const std::optional<double> time_ns = parse_duration(*text, units_ns, /*most_terms=*/1);
+  const std::map<std::string_view, double> units_ns{{"s", 1e9},  {"ms", 1e6},   {"us", 1e3},
+                                                    {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}};
+  const std::optional<double> time_ns = parse_duration(*text, units_ns);
   if (!time_ns) {
     throw UsageError(
         fmt::format("{} cannot be {:?}; give a time as in 1.5s, 200ms or 5m", flag, *text));

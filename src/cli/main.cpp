@@ -75,7 +75,8 @@ int run_command(int argc, char** argv) {
   add("report", "Show a saved run again, and write its pages", declare_report);
   add("compare", "Say whether a change helped, or compare two benchmark reports", declare_compare);
   add("info", "List devices, versions and whatever is missing", declare_info);
-  add("completion", "Print the script that completes these commands in a shell", declare_completion);
+  add("completion", "Print the script that completes these commands in a shell",
+      declare_completion);
   // Last, or each command would inherit it.
   app.footer(
       "Examples:\n"

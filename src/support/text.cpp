@@ -127,20 +127,19 @@ std::optional<double> parse_scientific(std::string_view text) {
 }
 
 std::optional<double> parse_duration(std::string_view text,
-                                     const std::map<std::string_view, double>& units,
-                                     int most_terms) {
+                                     const std::map<std::string_view, double>& units) {
   constexpr std::string_view kDigits = "0123456789.";
   if (text.find_first_not_of(kDigits) == std::string_view::npos) {
     const std::optional<double> number = parse_decimal(text);
     return number ? std::optional(*number * units.at("s")) : std::nullopt;
   }
   double total = 0;
-  for (int terms = 0; !text.empty(); ++terms) {
+  while (!text.empty()) {
     const std::size_t unit_at = std::min(text.find_first_not_of(kDigits), text.size());
     const std::size_t end = std::min(text.find_first_of(kDigits, unit_at), text.size());
     const std::optional<double> number = parse_decimal(text.substr(0, unit_at));
     const auto unit = units.find(text.substr(unit_at, end - unit_at));
-    if (!number || unit == units.end() || terms == most_terms) {
+    if (!number || unit == units.end()) {
       return std::nullopt;
     }
     total += *number * unit->second;

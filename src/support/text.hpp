@@ -1,6 +1,5 @@
 #pragma once
 
-#include <climits>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -40,11 +39,10 @@ std::optional<double> parse_decimal(std::string_view text);
 // The same, and with or without an exponent.
 std::optional<double> parse_scientific(std::string_view text);
 
-// Up to `most_terms` numbers with units, as in 1h30m, added up on the scale of `units`. A number
+// Numbers with units, as in 1h30m, added up on the scale of `units`. A number
 // that stands alone is in the unit "s".
 std::optional<double> parse_duration(std::string_view text,
-                                     const std::map<std::string_view, double>& units,
-                                     int most_terms = INT_MAX);
+                                     const std::map<std::string_view, double>& units);
 
 std::string_view trimmed(std::string_view text);
 
