@@ -46,7 +46,7 @@ def offers(gpuscope, shell, line):
     else:
         words = ["gpuscope", *line.split(" ")]
         code = f"source ./script; COMP_WORDS=({shlex.join(words)}); COMP_CWORD={len(words) - 1}; "
-        code += "_gpuscope; echo ${COMPREPLY[@]} | xargs -n 1"
+        code += "_gpuscope; printf '%s\\n' ${COMPREPLY[@]}"
     answer = subprocess.check_output([shell, "-c", code], text=True)
     return {offer.split("\t")[0] for offer in answer.splitlines() if offer}
 
