@@ -29,18 +29,22 @@ std::optional<int> newest_compute_capability() {
     return std::nullopt;
   }
   auto* const start = driver->find<int(unsigned)>("cuInit");
+  auto* const get_count = driver->find<int(int*)>("cuDeviceGetCount");
   auto* const get_device = driver->find<int(int*, int)>("cuDeviceGet");
   auto* const get_attribute = driver->find<int(int*, int, int)>("cuDeviceGetAttribute");
-  if (start == nullptr || get_device == nullptr || get_attribute == nullptr || start(0) != 0) {
+  int count = 0;
+  if (start == nullptr || get_count == nullptr || get_device == nullptr ||
+      get_attribute == nullptr || start(0) != 0 || get_count(&count) != 0) {
     return std::nullopt;
   }
   constexpr int kMajorAttribute = 75;
   constexpr int kMinorAttribute = 76;
   std::optional<int> newest;
-  for (int index = 0, device = 0; get_device(&device, index) == 0; ++index) {
+  for (int index = 0; index < count; ++index) {
+    int device = 0;
     int major = 0;
     int minor = 0;
-    if (get_attribute(&major, kMajorAttribute, device) == 0 &&
+    if (get_device(&device, index) == 0 && get_attribute(&major, kMajorAttribute, device) == 0 &&
         get_attribute(&minor, kMinorAttribute, device) == 0) {
       newest = std::max(newest.value_or(0), 10 * major + minor);
     }

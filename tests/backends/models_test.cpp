@@ -70,19 +70,22 @@ class Models : public testing::BackendTest {
 
 // Short enough for compute-sanitizer: see scripts/sanitize-kernels.
 TEST_P(Models, OurOwnKernelsAreRight) {
+  if (!on_gpu()) {
+    GTEST_SKIP() << "the CPU's are tested with oneDNN's";
+  }
   const ElementType type = types().back();
   Network network(*backend, 1);
   Pass all = every_operation(network);
   for (const Pass& more :
        {build_convolution(network, {type, 3, 45, 3, 64, 7, 2}).pass,
-        build_attention(network, {type, AttentionMode::mem, 1, 2, 131, 128, true}).pass,
-        build_attention(network, {type, AttentionMode::math, 1, 2, 131, 64, false}).pass}) {
+        build_attention(network, {type, AttentionMode::mem, 1, 2, 131, 128, true}).pass}) {
     all.insert(all.end(), more.begin(), more.end());
   }
   for (const Step& step : all) {
     step.choice->chosen = 0;
+    // Random numbers stand in for a library's result, because the tools cannot follow its kernels.
     if (!step.kernel().implementation.starts_with("gpuscope")) {
-      step.launch();
+      backend->fill(step.out.at(0), {.seed = 1});
     }
     for (std::size_t at = 0; const Kernel& kernel : step.choice->kernels) {
       step.choice->chosen = at++;
@@ -91,6 +94,15 @@ TEST_P(Models, OurOwnKernelsAreRight) {
       }
     }
   }
+}
+
+TEST_P(Models, OurKernelsThatFollowALibrarysAreRight) {
+  const ElementType type = types().back();
+  Network network(*backend, 1);
+  const Inference attention =
+      build_attention(network, {type, AttentionMode::math, 1, 2, 131, 64, false});
+  EXPECT_NO_THROW(run_checked(*backend, attention.pass, 1, 1));
+  EXPECT_NO_THROW(run_checked(*backend, build_small_cnn(network, {type, 2, 20}).pass, 1, 1));
 }
 
 TEST_P(Models, EveryLayerOfResNetIsRight) {

@@ -305,3 +305,17 @@ def test_counters_go_to_their_own_kernels_in_the_timeline(gpuscope):
     assert occupancy["pass<(bool)0, (bool)1, (bool)0>(float *)"] == pytest.approx(0.6885)
     assert (report["kernels"][0]["bound"], report["kernels"][0]["calls"]) == ("compute", 23)
     assert found(report) == ["memory-bound"]
+
+
+@pytest.mark.parametrize("reads", [0, 20])
+def test_a_graph_is_advised_only_after_what_it_cannot_hold(gpuscope, reads):
+    run = Simulation()
+    for step in range(6):
+        with run.within(f"ProfilerStep#{step}"):
+            for _ in range(100):
+                run.launch("tiny", 2)
+            for _ in range(reads):
+                run.launch("norm", 2)
+                run.wait("cudaStreamSynchronize")
+    fixes = {one["cause"]: one["fix"] for one in gpuscope.analyze(run.save())["findings"]}
+    assert fixes["launch-bound"].startswith("Fix sync-stall first" if reads else "Replay the step")

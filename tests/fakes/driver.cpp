@@ -19,10 +19,14 @@ extern "C" int cuInit(unsigned /*flags*/) {
   return std::getenv("FAKE_CAPABILITY") == nullptr ? kNoDevice : 0;
 }
 
+extern "C" int cuDeviceGetCount(int* count) {
+  *count = 1;
+  return 0;
+}
+
 extern "C" int cuDeviceGet(int* device, int index) {
-  constexpr int kInvalidDevice = 101;
   *device = index;
-  return index == 0 ? 0 : kInvalidDevice;
+  return 0;
 }
 
 extern "C" int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {

@@ -6,9 +6,10 @@
 namespace gpuscope::diagnose {
 namespace {
 
+// Not persistent_workers: with pin_memory, PyTorch then waits 5 s for each worker at exit.
 constexpr Advice kLoading{
-    "Load batches in the background: DataLoader(num_workers=8, pin_memory=True, "
-    "persistent_workers=True); if it has workers already, add more or make each item cheaper",
+    "Load batches in the background: DataLoader(num_workers=8, pin_memory=True); if it has workers "
+    "already, add more or make each item cheaper",
     "Load the next batches in the background, with the loader's workers or a prefetching thread",
     "Load batches in the background: dataset.map(f, "
     "num_parallel_calls=tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)",

@@ -15,6 +15,19 @@ constexpr Advice kReplay{
     "Fuse the operations with cupy.fuse, or capture the step with Stream.begin_capture() and "
     "replay it"};
 
+// Capturing fails on these, and jit cannot trace a read either.
+std::vector<std::string> obstacles_to_a_graph(const Study& study) {
+  std::vector<std::string> obstacles;
+  for (const Cause cause : {Cause::sync_stall, Cause::allocation}) {
+    const bool is_between_steps =
+        cause == Cause::sync_stall && static_cast<double>(round_trips(study)) <= study.steps();
+    if (study.share_of(study.attribution.total_ns[cause]) >= kLeastShare && !is_between_steps) {
+      obstacles.emplace_back(words_of(cause).name);
+    }
+  }
+  return obstacles;
+}
+
 }  // namespace
 
 void explain_launch_bound(const Study& study, const Blame& /*blame*/, Finding& finding) {
@@ -41,6 +54,11 @@ void explain_launch_bound(const Study& study, const Blame& /*blame*/, Finding& f
   finding.fix =
       has_graphs ? "Most kernels are in CUDA graphs already: put more of the step into each graph"
                  : kReplay.in(study.run->framework);
+  if (const std::vector<std::string> first = obstacles_to_a_graph(study); !first.empty()) {
+    finding.fix =
+        fmt::format("Fix {} first, which no graph can hold. Then {}{}", list_words(first, "and"),
+                    lower_case(finding.fix.substr(0, 1)), finding.fix.substr(1));
+  }
   finding.fix += "; or raise the batch size";
 }
 
