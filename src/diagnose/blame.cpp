@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "diagnose/user_code.hpp"
 #include "support/text.hpp"
@@ -122,13 +123,17 @@ class Ballot {
   void look(std::uint32_t thread, Ns time_ns, const std::optional<std::string>& fallback_place) {
     const Stacks& stacks = study_->run->stacks;
     const auto [stack, weight] = stacks.weighted_user_stack_at(thread, time_ns);
-    if (const std::optional<Where> where = stacks.where_in(stack)) {
+    const std::optional<Where> where = stacks.where_in(stack);
+    if (where) {
       wheres_[*where] += weight;
     }
     const std::optional<std::string> place = place_in(*study_, stack);
     if (place || fallback_place) {
       (weight > 0 ? places_ : places_unseen_)[place ? *place : *fallback_place] +=
           std::max(1.0, weight);
+      if (where) {
+        places_of_lines_[*where].insert(place ? *place : *fallback_place);
+      }
     }
     hints_[stacks.hint_of(stack)] += weight;
     total_ += weight;
@@ -136,9 +141,15 @@ class Ballot {
   }
 
   Blame result() const {
-    return {winner_of(wheres_, total_ / 10),
-            total_ > 0 ? winner_of(places_, total_ / 4) : winner_of(places_unseen_, looks_ / 4),
-            winner_of(hints_, std::floor(total_ / 3)).value_or(Hint::none)};
+    const std::optional<Where> where = winner_of(wheres_, total_ / 10);
+    std::optional<std::string> place =
+        total_ > 0 ? winner_of(places_, total_ / 4) : winner_of(places_unseen_, looks_ / 4);
+    // The two are shown as one, so the place must have been seen on that line.
+    if (where && place &&
+        !(places_of_lines_.contains(*where) && places_of_lines_.at(*where).contains(*place))) {
+      place.reset();
+    }
+    return {where, place, winner_of(hints_, std::floor(total_ / 3)).value_or(Hint::none)};
   }
 
  private:
@@ -146,6 +157,7 @@ class Ballot {
   std::map<Where, double> wheres_;
   std::map<std::string, double> places_;
   std::map<std::string, double> places_unseen_;  // Where a recording has no stack.
+  std::map<Where, std::set<std::string>> places_of_lines_;
   std::map<Hint, double> hints_;
   double total_ = 0;
   double looks_ = 0;

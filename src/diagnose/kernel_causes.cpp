@@ -61,6 +61,9 @@ void judge_alone(const Timeline& timeline, const Kernels& kernels, Index at, Nod
   if (kind.family == Family::collective) {
     node.cause = Cause::communication;
     node.remaining = 0;
+  } else if (kind.converts_layout) {
+    node.cause = Cause::memory_bound;
+    node.remaining = 0;
   } else if (kind.family == Family::matrix && gain > 1) {
     shorten(node, kernel, Cause::slow_math, 1 / gain);
   } else if (const std::optional<double> fill = kernels.poor_fill(kernel)) {

@@ -26,6 +26,10 @@ struct KernelKind {
   Family family = Family::unknown;
   Precision precision = Precision::unknown;
   std::optional<bool> tensor_cores;
+  // cuDNN's tensor-core kernels take channels last, so it turns other tensors there and back.
+  bool converts_layout = false;
+  // As batch norm has on tensors with channels first. No batch size gives it more.
+  bool has_block_per_channel = false;
 };
 
 // It goes by the naming schemes of cuBLAS, cuDNN, CUTLASS, NCCL, rocBLAS and the frameworks.

@@ -119,6 +119,21 @@ std::size_t kinds_of_kernel(std::span<const Token> tokens, const Anchor& anchor)
   return kinds.size();
 }
 
+// Every fourth place of a kernel that comes twice in a step is regular too, and marks nothing.
+bool only_repeats(std::span<const Token> tokens, const Anchor& outer, std::size_t inner_length) {
+  std::size_t alike = 0;
+  for (std::size_t at = 0; at + 1 < outer.places.size(); ++at) {
+    const auto repeat = tokens.subspan(outer.places[at], outer.places[at + 1] - outer.places[at]);
+    alike += repeat.size() >= 2 * inner_length && repeat.size() % inner_length == 0 &&
+                     std::ranges::equal(repeat.subspan(inner_length),
+                                        repeat.first(repeat.size() - inner_length), {},
+                                        &Token::symbol, &Token::symbol)
+                 ? 1
+                 : 0;
+  }
+  return 2 * alike >= outer.places.size();
+}
+
 const Anchor& outermost(std::span<const Token> tokens, std::vector<Anchor>& anchors) {
   const auto covered = [&](const Anchor& anchor) {
     return std::min(anchor.covered(), tokens.size());
@@ -143,8 +158,9 @@ const Anchor& outermost(std::span<const Token> tokens, std::vector<Anchor>& anch
   while (rest != anchors.end()) {
     const auto [inner, after] = best_from(rest);
     const std::size_t kinds = kinds_of_kernel(tokens, *inner);
-    if (kinds < kKindsInAModel || kinds_of_kernel(tokens, *best) > kinds + kKindsInALog ||
-        best->length < 3 * inner->length) {
+    const bool only_logs = kinds >= kKindsInAModel && best->length >= 3 * inner->length &&
+                           kinds_of_kernel(tokens, *best) <= kinds + kKindsInALog;
+    if (!only_logs && !only_repeats(tokens, *best, inner->length)) {
       break;
     }
     best = inner;

@@ -319,3 +319,24 @@ def test_a_graph_is_advised_only_after_what_it_cannot_hold(gpuscope, reads):
                 run.wait("cudaStreamSynchronize")
     fixes = {one["cause"]: one["fix"] for one in gpuscope.analyze(run.save())["findings"]}
     assert fixes["launch-bound"].startswith("Fix sync-stall first" if reads else "Replay the step")
+
+
+def test_a_warm_up_does_not_make_two_steps_pass_for_one(gpuscope):
+    run = Simulation()
+    for prefix, layers in [("setup", 50), ("tuning", 20), *[("layer", 20)] * 12]:
+        for name in ["upload", "upload", *(f"{prefix}{layer}" for layer in range(layers))]:
+            run.launch(name, 100)
+    assert gpuscope.analyze(run.save())["step"]["ms"] == pytest.approx(22 * 0.101)
+
+
+def test_channels_first_is_named_where_a_larger_batch_would_not_help(gpuscope):
+    run = Simulation()
+    for _ in range(6):
+        run.launch("void cudnn::engines_precompiled::nchwToNhwcKernel<__half>", 2000)
+        run.launch("sm90_xmma_fprop_implicit_gemm_f16f16", 6000)
+        run.launch("void at::native::batch_norm_backward_kernel<float>", 2000, grid=[32, 1, 1])
+    conversions, norm = gpuscope.analyze(run.save())["findings"]
+    assert (conversions["cause"], norm["cause"]) == ("memory-bound", "low-occupancy")
+    assert conversions["speedup"] == pytest.approx(10 / 8, rel=0.01)
+    assert "channels last" in conversions["fix"]
+    assert norm["fix"] == conversions["fix"]

@@ -16,7 +16,10 @@ void explain_low_occupancy(const Study& study, const Blame& /*blame*/, Finding& 
       counted(shape.threads, "thread"),
       multiprocessors > 0 ? fmt::format(" for {} multiprocessors", multiprocessors) : "",
       format_percent(study.run->kernels.poor_fill(kernel).value_or(0)));
-  if (study.run->kernels.kind_of(kernel).family != Family::unknown) {
+  if (const KernelKind& kind = study.run->kernels.kind_of(kernel); kind.has_block_per_channel) {
+    finding.evidence += "; it has a block for each channel, whatever the batch";
+    finding.fix = kChannelsLast.in(study.run->framework);
+  } else if (kind.family != Family::unknown) {
     finding.fix =
         "Give each call more work: batch the small operations into one, or raise the batch size";
   } else if (multiprocessors > 0 && shape.blocks >= 16 * std::int64_t{multiprocessors} &&

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <map>
+
 #include "diagnose/rules/rules.hpp"
 #include "support/text.hpp"
 
@@ -14,31 +16,91 @@ constexpr Advice kFuse{
     "Fuse them with cupy.fuse or an ElementwiseKernel, so that each array is read and written "
     "once"};
 
+struct Culprits {
+  std::size_t kernels = 0;
+  Ns total_ns = 0;
+  std::map<trace::NameId, Ns> by_name;
+  const trace::Activity* heaviest = nullptr;  // One of the name that takes the most time.
+
+  void add(const trace::Activity& kernel) {
+    ++kernels;
+    total_ns += kernel.length_ns();
+    const Ns named_ns = by_name[kernel.name] += kernel.length_ns();
+    if (heaviest == nullptr || named_ns > by_name[heaviest->name]) {
+      heaviest = &kernel;
+    }
+  }
+};
+
+struct Words {
+  std::string evidence;
+  std::string fix;
+};
+
+Words explain_conversions(const Study& study, const Culprits& conversions, Ns time_ns) {
+  const std::string count = study.count_text(conversions.kernels, "kernel");
+  return {
+      fmt::format("{} spend{} {} turning tensors into the layout of cuDNN's convolutions and back",
+                  count, count.starts_with("1 ") ? "s" : "", study.time_text(time_ns)),
+      std::string(kChannelsLast.in(study.run->framework))};
+}
+
+Words explain_traffic(const Study& study, const Culprits& others, Ns time_ns) {
+  // A kernel may reach into the steady part without being one of its own.
+  const trace::Activity& kernel =
+      *(others.heaviest != nullptr ? others.heaviest : study.heaviest(Cause::memory_bound));
+  const trace::Counters* const counters = study.run->kernels.counters_of(kernel);
+  const bool is_chain = study.run->kernels.is_elementwise(kernel) &&
+                        static_cast<double>(others.kernels) > study.steps();
+  const std::string count =
+      study.count_text(others.kernels, is_chain ? "element-wise kernel" : "kernel");
+  Words words;
+  words.evidence = fmt::format("{} spend{} {} reading and writing memory, led by {}", count,
+                               count.starts_with("1 ") ? "s" : "", study.time_text(time_ns),
+                               short_name(study.timeline().names[kernel.name], 70));
+  if (counters != nullptr && counters->memory_throughput) {
+    const CardFigure copy = study.run->kernels.card(study.device).copy_throughput;
+    words.evidence += fmt::format(" at {} of the memory's peak; a plain copy reaches {}, {}",
+                                  format_percent(*counters->memory_throughput),
+                                  format_percent(copy.value), yardstick_text(copy.from));
+  }
+  words.fix = is_chain ? kFuse.in(study.run->framework)
+                       : "Move fewer bytes: use a narrower type, read neighbouring addresses in "
+                         "neighbouring threads, and fuse the kernel with those around it";
+  return words;
+}
+
 }  // namespace
 
 void explain_memory_bound(const Study& study, const Blame& /*blame*/, Finding& finding) {
-  std::size_t kernels = 0;
+  Culprits conversions;
+  Culprits others;
   for (const Index at : study.steady_activities()) {
-    kernels += study.run->graph.nodes[at].cause == Cause::memory_bound ? 1 : 0;
+    if (study.run->graph.nodes[at].cause == Cause::memory_bound) {
+      const trace::Activity& kernel = study.timeline().activities[at];
+      (study.run->kernels.kind_of(kernel).converts_layout ? conversions : others).add(kernel);
+    }
   }
-  const trace::Activity& kernel = *study.heaviest(Cause::memory_bound);
-  const trace::Counters* const counters = study.run->kernels.counters_of(kernel);
-  const bool is_chain =
-      study.run->kernels.is_elementwise(kernel) && static_cast<double>(kernels) > study.steps();
-  const std::string count = study.count_text(kernels, is_chain ? "element-wise kernel" : "kernel");
-  finding.evidence = fmt::format("{} spend{} {} reading and writing memory, led by {}", count,
-                                 count.starts_with("1 ") ? "s" : "",
-                                 study.time_text(study.attribution.total_ns[Cause::memory_bound]),
-                                 short_name(study.timeline().names[kernel.name], 70));
-  if (counters != nullptr && counters->memory_throughput) {
-    const CardFigure copy = study.run->kernels.card(study.device).copy_throughput;
-    finding.evidence += fmt::format(" at {} of the memory's peak; a plain copy reaches {}, {}",
-                                    format_percent(*counters->memory_throughput),
-                                    format_percent(copy.value), yardstick_text(copy.from));
+  // Kernels may overlap, so each kind has its share of the time that was attributed.
+  const Ns total_ns = study.attribution.total_ns[Cause::memory_bound];
+  const double converting =
+      static_cast<double>(conversions.total_ns) /
+      static_cast<double>(std::max<Ns>(1, conversions.total_ns + others.total_ns));
+  const auto converting_ns = static_cast<Ns>(converting * static_cast<double>(total_ns));
+  constexpr double kWorthAdvice = 0.1;
+  Words words;
+  if (converting >= kWorthAdvice) {
+    words = explain_conversions(study, conversions, converting_ns);
   }
-  finding.fix = is_chain ? kFuse.in(study.run->framework)
-                         : "Move fewer bytes: use a narrower type, read neighbouring addresses in "
-                           "neighbouring threads, and fuse the kernel with those around it";
+  if (1 - converting >= kWorthAdvice) {
+    const Words more = explain_traffic(study, others, total_ns - converting_ns);
+    words = words.fix.empty() ? more
+                              : Words{words.evidence + "; " + more.evidence,
+                                      words.fix + ". As for the other kernels: " +
+                                          lower_case(more.fix.substr(0, 1)) + more.fix.substr(1)};
+  }
+  finding.evidence = words.evidence;
+  finding.fix = words.fix;
 }
 
 }  // namespace gpuscope::diagnose

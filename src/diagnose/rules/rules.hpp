@@ -11,6 +11,13 @@
 // share, its speedup and its place. findings.cpp lists the rules.
 namespace gpuscope::diagnose {
 
+inline constexpr Advice kChannelsLast{
+    "Keep channels last: call .to(memory_format=torch.channels_last) on the model and on its "
+    "inputs",
+    "Keep channels last: give convolutions and batch norms NHWC arrays",
+    "Keep channels last: use data_format=\"channels_last\"",
+    "Keep channels last: describe the tensors to cuDNN as NHWC"};
+
 using Rule = void(const Study& study, const Blame& blame, Finding& finding);
 
 Rule explain_host_stall;
