@@ -16,7 +16,7 @@ def main() -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execv(program, [program, *sys.argv[1:]])
+        os.execv(program, [str(program), *sys.argv[1:]])
     except OSError as error:
         reason = f"{program} did not start ({error.strerror}); install gpuscope again"
         print(f"gpuscope: {reason}.", file=sys.stderr)
