@@ -24,9 +24,7 @@ all:
 	@$(TOOLS)/cmake --build $(BUILD_DIR) --target product >&2
 
 install: all
-	@$(TOOLS)/cmake --install $(BUILD_DIR) --prefix '$(PREFIX)'
-	@$(TOOLS)/cmake --install $(BUILD_DIR) --prefix '$(PREFIX)' --component nvidia
-	@echo "Installed. Put it on the PATH: export PATH=\"$(PREFIX)/bin:\$$PATH\""
+	@scripts/install $(BUILD_DIR) '$(PREFIX)'
 
 run: all
 	@$(BUILD_DIR)/bin/gpuscope bench $(ARGS)

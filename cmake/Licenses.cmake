@@ -29,6 +29,10 @@ endforeach()
 
 file(GLOB texts "${deps}/build/share/licenses/libstdc++/*")
 file(COPY ${texts} DESTINATION "${licenses}/libstdcxx")
+# The LGPL and GCC's exception both build on it, and no package has its text.
+if(EXISTS /usr/share/common-licenses/GPL-3)
+  file(COPY /usr/share/common-licenses/GPL-3 DESTINATION "${licenses}")
+endif()
 if("@GPUSCOPE_CUDA@")
   string(APPEND index "cudnn-frontend: MIT\nCUB: BSD-3-Clause\nThe CUDA runtime: NVIDIA's CUDA EULA\n")
   file(GLOB texts "${deps}/cudnn-frontend/*.dist-info/licenses/*")

@@ -7,6 +7,13 @@ find_package(nanobind CONFIG REQUIRED)
 # nanobind's own sources are not written for our warnings.
 get_directory_property(warnings COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
+# Debian's pyconfig.h includes another from the system's folder, which our compiler does not search.
+cmake_path(GET Python_INCLUDE_DIRS FILENAME python_name)
+file(GLOB configs RELATIVE /usr/include /usr/include/*-linux-gnu/${python_name}/pyconfig.h)
+foreach(config IN LISTS configs)
+  configure_file(/usr/include/${config} include/${config} COPYONLY)
+endforeach()
+include_directories(SYSTEM ${CMAKE_CURRENT_BINARY_DIR}/include)
 # Its own domain, because it has its own C++ runtime.
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN gpuscope core.cpp)
 target_compile_options(_core PRIVATE ${warnings})

@@ -23,7 +23,7 @@ Maybe<int> driver_cuda_version() {
   return version;
 }
 
-std::optional<int> newest_compute_capability() {
+std::optional<int> oldest_compute_capability() {
   const auto driver = os::Library::open("libcuda.so.1");
   if (!driver) {
     return std::nullopt;
@@ -39,17 +39,17 @@ std::optional<int> newest_compute_capability() {
   }
   constexpr int kMajorAttribute = 75;
   constexpr int kMinorAttribute = 76;
-  std::optional<int> newest;
+  std::optional<int> oldest;
   for (int index = 0; index < count; ++index) {
     int device = 0;
     int major = 0;
     int minor = 0;
     if (get_device(&device, index) == 0 && get_attribute(&major, kMajorAttribute, device) == 0 &&
-        get_attribute(&minor, kMinorAttribute, device) == 0) {
-      newest = std::max(newest.value_or(0), 10 * major + minor);
+        get_attribute(&minor, kMinorAttribute, device) == 0 && major >= 7) {
+      oldest = std::min(oldest.value_or(10 * major + minor), 10 * major + minor);
     }
   }
-  return newest;
+  return oldest;
 }
 
 }  // namespace gpuscope

@@ -11,7 +11,7 @@ namespace gpuscope {
 // The newest CUDA that it can run, as 12040 for 12.4.
 Maybe<int> driver_cuda_version();
 
-// Of the visible cards, as 86 for 8.6. It starts CUDA, which no later fork survives.
-std::optional<int> newest_compute_capability();
+// Of the visible cards from 7.0 on, as 86 for 8.6. It starts CUDA, which no later fork survives.
+std::optional<int> oldest_compute_capability();
 
 }  // namespace gpuscope

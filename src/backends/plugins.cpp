@@ -6,7 +6,6 @@
 #include <filesystem>
 
 #include "backends/driver.hpp"
-#include "backends/nvidia_libraries.hpp"
 #include "os/nvidia_folders.hpp"
 #include "support/text.hpp"
 
@@ -70,7 +69,7 @@ Maybe<std::vector<int>> usable_cuda_majors() {
   }
   constexpr int kOldestCardOfCuda13 = 75;
   if (majors.size() > 1 &&
-      newest_compute_capability().value_or(kOldestCardOfCuda13) < kOldestCardOfCuda13) {
+      oldest_compute_capability().value_or(kOldestCardOfCuda13) < kOldestCardOfCuda13) {
     return std::vector{majors.back()};
   }
   return majors;
@@ -78,7 +77,7 @@ Maybe<std::vector<int>> usable_cuda_majors() {
 
 struct CudaChoice {
   Maybe<Plugin*> plugin;
-  std::optional<int> major;  // Of that backend, or of the one that only lacks its cuBLAS.
+  std::optional<CudaSetting> setting;  // Of that backend, or of one that only lacks its cuBLAS.
 };
 
 // The best folder that has a cuBLAS decides the version.
@@ -87,7 +86,10 @@ CudaChoice choose_cuda_backend() {
   if (!majors) {
     return {Missing{majors.reason()}};
   }
-  CudaChoice choice{Missing{not_found(NvidiaLibrary::cublas, majors->front())}, majors->front()};
+  const int driver_major = *driver_cuda_version() / 1000;
+  // Without a cuBLAS, the user is about to install the wheel.
+  CudaChoice choice{Missing{not_found(NvidiaLibrary::cublas, majors->front())},
+                    CudaSetting{majors->front(), driver_major, true}};
   os::search_nvidia_folders([&](const fs::path& folder) {
     return std::ranges::any_of(*majors, [&](int major) {
       const std::string cublas = file_name(NvidiaLibrary::cublas, major);
@@ -98,7 +100,8 @@ CudaChoice choose_cuda_backend() {
       const auto backend = os::Library::open(os::own_library_folder() /
                                              fmt::format("{}{}.so", kCudaPluginPrefix, major));
       if (backend) {
-        choice = {plugin_in(*backend), major};
+        choice = {plugin_in(*backend),
+                  CudaSetting{major, driver_major, os::is_wheel_folder(folder)}};
       } else if (!backend.reason().starts_with(cublas)) {
         choice.plugin = Missing{fmt::format(
             "the CUDA backend did not load ({}); install gpuscope again", backend.reason())};
@@ -114,7 +117,9 @@ const CudaChoice& cuda_choice() {
   return kChoice;
 }
 
-int chosen_cuda_major() { return cuda_choice().major.value_or(13); }
+Maybe<os::Library> open_for_backend(NvidiaLibrary library) {
+  return open_nvidia(library, cuda_choice().setting.value_or(CudaSetting{}));
+}
 
 }  // namespace
 
@@ -129,12 +134,12 @@ Maybe<Plugin*> load_cpu_plugin() {
 
 Maybe<Plugin*> load_cuda_plugin() { return cuda_choice().plugin; }
 
-std::optional<int> cuda_major() { return cuda_choice().major; }
+std::optional<CudaSetting> cuda_setting() { return cuda_choice().setting; }
 
-Maybe<os::Library> open_nccl() { return open_nvidia(NvidiaLibrary::nccl, chosen_cuda_major()); }
+Maybe<os::Library> open_nccl() { return open_for_backend(NvidiaLibrary::nccl); }
 
 Maybe<os::Library> open_cudnn() {
-  static const Maybe<os::Library> kCudnn = open_nvidia(NvidiaLibrary::cudnn, chosen_cuda_major());
+  static const Maybe<os::Library> kCudnn = open_for_backend(NvidiaLibrary::cudnn);
   return kCudnn;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backends/backend.hpp"
+#include "backends/nvidia_libraries.hpp"
 #include "os/library.hpp"
 #include "support/maybe.hpp"
 
@@ -13,8 +14,8 @@ namespace gpuscope {
 Maybe<Plugin*> load_cpu_plugin();
 Maybe<Plugin*> load_cuda_plugin();
 
-// The version of NVIDIA's libraries that this machine needs. None if it has no use for them.
-std::optional<int> cuda_major();
+// None if this machine has no use for NVIDIA's libraries.
+std::optional<CudaSetting> cuda_setting();
 
 Maybe<os::Library> open_nccl();
 

@@ -1,8 +1,10 @@
 #include "bench/inventory.hpp"
 
-#include "backends/nvidia_libraries.hpp"
+#include <algorithm>
+
 #include "backends/plugins.hpp"
 #include "bench/system.hpp"
+#include "os/process.hpp"
 #include "support/version.hpp"
 
 namespace gpuscope::bench {
@@ -23,7 +25,7 @@ void add_family(Inventory& inventory, const std::string& family, const Maybe<Plu
 }
 
 // Also when cuBLAS is missing, so that all can be installed in one go.
-void add_missing_libraries(Inventory& inventory, int major) {
+void add_missing_libraries(Inventory& inventory, const CudaSetting& cuda) {
   const auto require = [&](const char* what, const Maybe<os::Library>& library) {
     if (!library) {
       inventory.missing.push_back({.what = what, .remedy = library.reason()});
@@ -33,8 +35,9 @@ void add_missing_libraries(Inventory& inventory, int major) {
   if (inventory.devices.size() > 1) {
     require("Collectives", open_nccl());
   }
-  if (!open_nvidia(NvidiaLibrary::cupti, 12) && !open_nvidia(NvidiaLibrary::cupti, 13)) {
-    require("Profiling", Missing{not_found(NvidiaLibrary::cupti, major)});
+  // CUDA 12's also serves a later driver.
+  if (!os::environment_variable("GPUSCOPE_CUPTI") && !open_nvidia(NvidiaLibrary::cupti, {12})) {
+    require("Profiling", open_nvidia(NvidiaLibrary::cupti, {std::min(cuda.driver_major, 13)}));
   }
 }
 
@@ -43,8 +46,8 @@ void add_missing_libraries(Inventory& inventory, int major) {
 Inventory take_inventory() {
   Inventory inventory{.version = version()};
   add_family(inventory, "GPU", load_cuda_plugin());
-  if (const std::optional<int> major = cuda_major()) {
-    add_missing_libraries(inventory, *major);
+  if (const std::optional<CudaSetting> cuda = cuda_setting()) {
+    add_missing_libraries(inventory, *cuda);
   }
   add_family(inventory, "CPU", load_cpu_plugin());
   return inventory;

@@ -134,8 +134,10 @@ KernelKind kind_of_kernel(std::string_view name) {
   kind.precision = precision_of(std::string_view(lower).substr(0, parameters));
   kind.tensor_cores = uses_tensor_cores(lower, kind);
   kind.converts_layout = contains_any(lower, {"nchwtonhwc", "nhwctonchw"});
-  kind.has_block_per_channel = contains_any(
-      lower, {"batch_norm_backward_kernel", "batch_norm_collect_statistics_kernel", "_1c11_"});
+  kind.has_block_per_channel =
+      contains_any(lower, {"batch_norm_backward_kernel", "batch_norm_collect_statistics_kernel",
+                           "_tr_1c11_", "_bw_1c11_"}) &&
+      !contains_any(lower, {"nhwc"});
   return kind;
 }
 

@@ -59,7 +59,7 @@ std::vector<std::string> places_of_cupti() {
       add_folder(std::string(home) + "/extras/CUPTI/lib64/");
     }
   }
-  // `gpuscope profile` names those of the user's wheels, for a program that is not Python.
+  // `gpuscope profile` names those that it found, as among the user's wheels.
   const char* const offered = std::getenv("GPUSCOPE_CUPTI_FOLDERS");
   for (std::string_view rest = offered != nullptr ? offered : ""; !rest.empty();) {
     const std::string_view folder = rest.substr(0, rest.find(':'));

@@ -1,6 +1,7 @@
 #include "os/nvidia_folders.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "os/files.hpp"
 #include "os/library.hpp"
@@ -15,6 +16,15 @@ namespace {
 
 namespace fs = std::filesystem;
 using Folders = std::vector<fs::path>;
+
+// CUDA 13's wheels share a folder, and some builds of PyTorch hold the libraries themselves.
+constexpr std::array kWheelFolders{"nvidia/cu13/lib",
+                                   "nvidia/cublas/lib",
+                                   "nvidia/cuda_cupti/lib",
+                                   "nvidia/cuda_nvrtc/lib",
+                                   "nvidia/cudnn/lib",
+                                   "nvidia/nccl/lib",
+                                   "torch/lib"};
 
 // A relative folder would load a library from wherever the command happens to be run.
 Folders absolute_folders(const std::string& list, std::string_view separators) {
@@ -31,13 +41,25 @@ Folders folders_in_variable(const char* name) {
   return absolute_folders(environment_variable(name).value_or(""), ":");
 }
 
-Folders python_search_path() try {
+Folders search_path_of(const std::string& python) try {
   const ScratchFolder scratch;
   const fs::path answer = scratch.path() / "answer";
-  run_tool(users_python(), {"-c", "import sys; print(*sys.path, sep='\\n')"}, answer);
+  run_tool(python, {"-c", "import sys; print(*sys.path, sep='\\n')"}, answer);
   return absolute_folders(read_file(answer).value_or(""), "\n");
 } catch (const Error&) {
   return {};
+}
+
+Folders wheel_folders_of(const std::string& python) {
+  Folders folders;
+  for (const fs::path& site : search_path_of(python)) {
+    for (const char* below : kWheelFolders) {
+      if (std::error_code absent; fs::is_directory(site / below, absent)) {
+        folders.push_back(site / below);
+      }
+    }
+  }
+  return folders;
 }
 
 Folders toolkit_library_folders() {
@@ -67,32 +89,28 @@ std::string users_python() {
   return named.empty() ? "python3" : named;
 }
 
-const Folders& nvidia_wheel_folders() {
-  static const Folders kFound = [] {
-    Folders folders;
-    for (const fs::path& site : python_search_path()) {
-      // CUDA 13's wheels share a folder, and some builds of PyTorch hold the libraries themselves.
-      for (const char* below : {"nvidia/cu13", "nvidia/cublas", "nvidia/cuda_cupti",
-                                "nvidia/cuda_nvrtc", "nvidia/cudnn", "nvidia/nccl", "torch"}) {
-        if (std::error_code absent; fs::is_directory(site / below / "lib", absent)) {
-          folders.push_back(site / below / "lib");
-        }
-      }
-    }
-    return folders;
-  }();
-  return kFound;
+bool is_wheel_folder(const fs::path& folder) {
+  return std::ranges::any_of(kWheelFolders,
+                             [&](const char* below) { return folder.string().ends_with(below); });
 }
 
-bool search_nvidia_folders(const std::function<bool(const fs::path&)>& accept) {
+bool search_nvidia_folders(const std::function<bool(const fs::path&)>& accept, bool wheels_first) {
   const auto among = [&](const Folders& folders) { return std::ranges::any_of(folders, accept); };
+  // Each Python is run once, and only if it comes to that.
+  const auto among_named = [&] {
+    static const Folders kFolders =
+        environment_variable("GPUSCOPE_PYTHON") ? wheel_folders_of(users_python()) : Folders();
+    return among(kFolders);
+  };
+  const auto among_default = [&] {
+    static const Folders kFolders = wheel_folders_of("python3");
+    return among(kFolders);
+  };
   // A Python that was named comes before the machine, so that bench measures with the libraries
   // that its PyTorch runs on.
-  const bool is_named = environment_variable("GPUSCOPE_PYTHON").has_value();
-  return among(folders_in_variable("LD_LIBRARY_PATH")) ||
-         (is_named && among(nvidia_wheel_folders())) ||
-         among({own_library_folder() / "nvidia", ""}) || among(toolkit_library_folders()) ||
-         (!is_named && among(nvidia_wheel_folders()));
+  return among(folders_in_variable("LD_LIBRARY_PATH")) || among_named() ||
+         (wheels_first && among_default()) || among({own_library_folder() / "nvidia", ""}) ||
+         among(toolkit_library_folders()) || among_default();
 }
 
 }  // namespace gpuscope::os

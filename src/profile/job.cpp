@@ -93,16 +93,28 @@ recording::Settings settings_of(const Job& job) {
           std::clamp<std::int64_t>(parse_integer(haste.value_or("")).value_or(1), 1, 1000)};
 }
 
+// For a program that brings none.
+std::string folders_with_cupti() {
+  std::vector<std::string> folders;
+  os::search_nvidia_folders([&](const fs::path& folder) {
+    std::error_code absent;
+    if (!folder.empty() && (fs::exists(folder / "libcupti.so.12", absent) ||
+                            fs::exists(folder / "libcupti.so.13", absent))) {
+      folders.push_back(folder);
+    }
+    return false;
+  });
+  return fmt::format("{}", fmt::join(folders, ":"));
+}
+
 std::map<std::string, std::string> injecting(const recording::Settings& settings) {
   const fs::path recorder = os::own_library_folder() / "gpuscope-recorder.so";
   if (!fs::exists(recorder)) {
     throw UsageError(fmt::format("{:?} is missing; install gpuscope again", recorder.string()));
   }
-  const std::vector<std::string> wheels(os::nvidia_wheel_folders().begin(),
-                                        os::nvidia_wheel_folders().end());
   return {{"CUDA_INJECTION64_PATH", recorder.string()},
           {"NVTX_INJECTION64_PATH", recorder.string()},
-          {"GPUSCOPE_CUPTI_FOLDERS", fmt::format("{}", fmt::join(wheels, ":"))},
+          {"GPUSCOPE_CUPTI_FOLDERS", folders_with_cupti()},
           {recording::kSettingsVariable, recording::to_text(settings)}};
 }
 

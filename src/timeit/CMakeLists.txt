@@ -29,4 +29,7 @@ function(gpuscope_link_timer target exports)
   target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc -s
     LINKER:--version-script=${map} LINKER:--gc-sections LINKER:-z,nodelete)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "" INSTALL_RPATH_USE_LINK_PATH OFF)
+  # The compiler adds its own folder, where CUPTI would then be looked for first.
+  add_custom_command(TARGET ${target} POST_BUILD VERBATIM
+    COMMAND ${PATCHELF} --remove-rpath $<TARGET_FILE:${target}>)
 endfunction()

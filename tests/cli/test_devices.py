@@ -164,7 +164,7 @@ def test_models_that_do_not_fit_are_an_answer_and_the_run_goes_on(with_backends)
 def test_info_describes_each_device_as_a_report_does(with_backends):
     info = json.loads(with_backends(99).run("info", "--json", env=WORKING).stdout)
     assert [device["device"] for device in info["devices"]] == ["cuda:0", "cuda:1", "cpu"]
-    assert all("-m pip install" in entry["remedy"] for entry in info["missing"])
+    assert "GPU" not in [entry["what"] for entry in info["missing"]]
     for device in info["devices"]:
         jsonschema.validate(device, {"$ref": "#/$defs/system", "$defs": SCHEMA["$defs"]})
 

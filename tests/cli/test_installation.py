@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, fake_libraries
+from harness import BUILD, ROOT, Program, fake_libraries, write
 from profiled import PRETEND, profile
 
 CUBLAS = BUILD / "tests/fakes/cublas/libcublasLt.so.99"
@@ -18,7 +18,7 @@ CUBLAS = BUILD / "tests/fakes/cublas/libcublasLt.so.99"
 def with_wheel(folder, name, library=CUBLAS):
     """The environment of a Python that has one of NVIDIA's wheels."""
     path = Path("site-packages/nvidia", folder, "lib", name).resolve()
-    path.parent.mkdir(parents=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     shutil.copy(library, path)
     return {"PYTHONPATH": str(path.parents[3]), "GPUSCOPE_PYTHON": sys.executable}
 
@@ -88,8 +88,45 @@ def test_cublas_is_found_among_the_wheels_of_the_python_on_the_path(with_backend
 
 
 def test_no_library_is_taken_from_the_current_folder(with_backends):
-    env = {**fake_libraries("driver"), **with_wheel("cu13", CUBLAS.name), "PYTHONPATH": ""}
-    assert "Pretend GPU" not in with_backends(99).run("info", env=env, cwd="site-packages").stdout
+    shutil.copytree(CUBLAS.parent, "toolkit/lib64")
+    env = {**fake_libraries("driver"), "CUDA_HOME": "toolkit"}
+    assert "Pretend GPU" not in with_backends(99).run("info", env=env).stdout
+
+
+def test_the_other_libraries_come_from_where_cublas_came(with_backends):
+    env = {**fake_libraries("driver"), **with_wheel("cu13", CUBLAS.name)}
+    wanted = [("cudnn", "libcudnn.so.9"), ("cudnn", "libcudnn_graph.so.9")]
+    wanted += [("nccl", "libnccl.so.2"), ("cuda_nvrtc", "libnvrtc.so.99")]
+    for folder, name in wanted:
+        with_wheel(folder, name)
+    env["PATH"] = str(Path(env.pop("GPUSCOPE_PYTHON")).parent)
+    files = loaded(with_backends(99), env)
+    for folder, name in wanted:
+        assert f"{env['PYTHONPATH']}/nvidia/{folder}/lib/{name}" in files
+
+
+def test_a_cudnn_that_the_driver_cannot_run_counts_as_missing(with_backends):
+    with_wheel("cudnn", "libcudnn_graph.so.9")
+    env = {**fake_libraries("driver", "cublas", cuda_version=12040)}
+    env |= with_wheel("cudnn", "libcudnn.so.9")
+    text = with_backends(12).run("info", env=env).stdout
+    assert "is for CUDA 99, which the driver cannot run" in text
+    assert "-m pip install 'nvidia-cudnn-cu12==9.10.*' nvidia-cuda-nvrtc-cu12" in text
+
+
+def test_the_timer_names_no_folder_of_the_machine_that_built_it(installation):
+    for library in ("lib/libgpuscope-timer.so.1", "python/gpuscope/_core.abi3.so"):
+        patchelf = [ROOT / ".deps/build/bin/patchelf", "--print-rpath", installation / library]
+        assert subprocess.check_output(patchelf).strip() == b""
+
+
+def test_make_install_takes_a_tilde_and_replaces_old_backends(tmp_path):
+    stale = write("my tools/lib/gpuscope/libgpuscope-cuda98.so", "")
+    command = [ROOT / "scripts/install", BUILD, "~/my tools"]
+    said = subprocess.check_output(command, env={**os.environ, "HOME": str(tmp_path)}, text=True)
+    assert f'PATH="{tmp_path}/my tools/bin:$PATH"' in said
+    assert not stale.exists()
+    assert Program(tmp_path / "my tools").run("info").returncode == 0
 
 
 @pytest.mark.parametrize("major", [12, 13])
@@ -102,7 +139,8 @@ def test_the_wheels_of_a_named_python_decide_the_backend(with_backends, major):
 
 
 @pytest.mark.parametrize(
-    ("driver", "capability", "major"), [(13000, 90, 13), (12040, 90, 12), (13000, 70, 12)]
+    ("driver", "capability", "major"),
+    [(13000, 90, 13), (12040, 90, 12), (13000, 70, 12), (13000, 61, 13)],
 )
 def test_the_newest_backend_that_driver_and_card_can_run(with_backends, driver, capability, major):
     env = {**fake_libraries("driver", "cublas", cuda_version=driver)}
@@ -116,11 +154,11 @@ def test_info_gives_the_command_for_the_version_that_the_driver_runs(with_backen
     backend = gpuscope.path.parents[1] / "lib/gpuscope/libgpuscope-cuda12.so"
     backend.write_bytes(backend.read_bytes().replace(b"libcublasLt.so.99", b"libcublasLt.so.12"))
     for driver, package in ((99000, "'nvidia-cublas==99.*'"), (12040, "nvidia-cublas-cu12")):
-        env = {**fake_libraries("driver", cuda_version=driver), "GPUSCOPE_PYTHON": "/my/python"}
+        env = {**fake_libraries("driver", cuda_version=driver), "GPUSCOPE_PYTHON": "/my python"}
         info = json.loads(gpuscope.run("info", "--json", env=env).stdout)
         if info["devices"][0]["device"] != "cpu":
             pytest.skip("this machine has the cuBLAS of CUDA 12")
-        assert f"run `/my/python -m pip install {package}`" in info["missing"][0]["remedy"]
+        assert f'run `"/my python" -m pip install {package}`' in info["missing"][0]["remedy"]
 
 
 def test_a_native_program_is_offered_the_cupti_of_the_wheels(gpuscope):

@@ -13,14 +13,14 @@ extern "C" int cuDriverGetVersion(int* version) {
   return 0;
 }
 
-// It has one card, of the compute capability in FAKE_CAPABILITY, or none.
+// It has a card of the compute capability in FAKE_CAPABILITY and one of 9.0, or none.
 extern "C" int cuInit(unsigned /*flags*/) {
   constexpr int kNoDevice = 100;
   return std::getenv("FAKE_CAPABILITY") == nullptr ? kNoDevice : 0;
 }
 
 extern "C" int cuDeviceGetCount(int* count) {
-  *count = 1;
+  *count = 2;
   return 0;
 }
 
@@ -29,10 +29,14 @@ extern "C" int cuDeviceGet(int* device, int index) {
   return 0;
 }
 
-extern "C" int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+extern "C" int cuDeviceGetAttribute(int* value, int attribute, int device) {
   constexpr int kMajorAttribute = 75;
   const char* const text = std::getenv("FAKE_CAPABILITY");
-  const int capability = text == nullptr ? 0 : std::stoi(text);
+  const int capability = text == nullptr || device == 1 ? 90 : std::stoi(text);
   *value = attribute == kMajorAttribute ? capability / 10 : capability % 10;
   return 0;
 }
+
+// The same file stands in for cuDNN.
+extern "C" std::size_t cudnnGetVersion() { return 99900; }
+extern "C" std::size_t cudnnGetCudartVersion() { return 99000; }

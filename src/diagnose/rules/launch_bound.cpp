@@ -54,7 +54,8 @@ void explain_launch_bound(const Study& study, const Blame& /*blame*/, Finding& f
   finding.fix =
       has_graphs ? "Most kernels are in CUDA graphs already: put more of the step into each graph"
                  : kReplay.in(study.run->framework);
-  if (const std::vector<std::string> first = obstacles_to_a_graph(study); !first.empty()) {
+  if (const std::vector<std::string> first = obstacles_to_a_graph(study);
+      !first.empty() && !has_graphs) {
     finding.fix =
         fmt::format("Fix {} first, which no graph can hold. Then {}{}", list_words(first, "and"),
                     lower_case(finding.fix.substr(0, 1)), finding.fix.substr(1));

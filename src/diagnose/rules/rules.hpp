@@ -12,8 +12,8 @@
 namespace gpuscope::diagnose {
 
 inline constexpr Advice kChannelsLast{
-    "Keep channels last: call .to(memory_format=torch.channels_last) on the model and on its "
-    "inputs",
+    "Keep channels last: call .to(memory_format=torch.channels_last) on a 2-D model and on its "
+    "inputs (channels_last_3d for 3-D)",
     "Keep channels last: give convolutions and batch norms NHWC arrays",
     "Keep channels last: use data_format=\"channels_last\"",
     "Keep channels last: describe the tensors to cuDNN as NHWC"};
