@@ -5,6 +5,7 @@
 #include "bench/result_json.hpp"
 #include "os/clock.hpp"
 #include "store/saved_run.hpp"
+#include "store/store.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope::fleet {
@@ -79,7 +80,9 @@ bench::Case skim_case(Element json) {
 std::optional<bench::BenchResult> skim(const std::filesystem::path& file) try {
   thread_local simdjson::dom::parser parser;
   // A pipe has no size, and can be read only once.
-  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) {
+  if (std::error_code ignored;
+      !std::filesystem::is_regular_file(file, ignored) ||
+      std::filesystem::file_size(file, ignored) > store::kLongestReportBytes) {
     return std::nullopt;
   }
   const Element json = parser.load(file.string());

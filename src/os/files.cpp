@@ -5,9 +5,9 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <fstream>
 #include <random>
-#include <sstream>
 
 namespace gpuscope::os {
 namespace {
@@ -56,14 +56,18 @@ class Draft {
 
 }  // namespace
 
-std::optional<std::string> read_file(const fs::path& path) {
-  const std::ifstream file(path, std::ios::binary);
+std::optional<std::string> read_file(const fs::path& path, std::size_t most_bytes) {
+  std::ifstream file(path, std::ios::binary);
   if (!file) {
     return std::nullopt;
   }
-  std::ostringstream contents;
-  contents << file.rdbuf();
-  return contents.str();
+  std::string contents;
+  for (std::array<char, 4096> piece{}; file && contents.size() < most_bytes;) {
+    const std::size_t wanted = std::min(piece.size(), most_bytes - contents.size());
+    file.read(piece.data(), static_cast<std::streamsize>(wanted));
+    contents.append(piece.data(), static_cast<std::size_t>(file.gcount()));
+  }
+  return contents;
 }
 
 void replace_file(const fs::path& path, std::string_view contents) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -11,7 +12,9 @@
 // Functions that write throw std::system_error.
 namespace gpuscope::os {
 
-std::optional<std::string> read_file(const std::filesystem::path& path);
+// Of a longer file, the first `most_bytes`.
+std::optional<std::string> read_file(const std::filesystem::path& path,
+                                     std::size_t most_bytes = SIZE_MAX);
 
 // A reader sees the old contents or the new, never a part. A link is followed, and the file keeps
 // its permissions.

@@ -1,7 +1,6 @@
 #include "report/diagnosis_file.hpp"
 
 #include "diagnose/diagnosis_json.hpp"
-#include "os/files.hpp"
 #include "report/stored.hpp"
 #include "store/saved_kind.hpp"
 #include "store/store.hpp"
@@ -24,7 +23,7 @@ std::optional<diagnose::Diagnosis> load_diagnosis(const std::filesystem::path& p
   const std::filesystem::path file = store::report_file(path);
   if (std::error_code ignored;
       !std::filesystem::is_regular_file(file, ignored) ||
-      store::kind_named_in(os::read_file(file).value_or("")) != store::SavedKind::diagnosis) {
+      store::kind_named_in(store::read_report(file).value_or("")) != store::SavedKind::diagnosis) {
     return std::nullopt;
   }
   diagnose::Diagnosis diagnosis;

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "os/files.hpp"
 #include "store/parse.hpp"
 #include "store/store.hpp"
 #include "support/version.hpp"
@@ -21,7 +20,7 @@ void read_stored(const std::filesystem::path& path, const StoredFormat& format,
         fmt::format("{:?} cannot be read as {}: {}", file.string(), format.noun, cause));
   };
   try {
-    const Json report = store::parse_report(os::read_file(file).value_or(""));
+    const Json report = store::parse_report(store::read_report(file).value_or(""));
     if (const auto schema = report.at("schema").get<std::string>(); schema != format.schema) {
       throw Error(fmt::format("its format, {:?}, needs a newer gpuscope", schema));
     }

@@ -8,6 +8,7 @@
 #include "bench/result_json.hpp"
 #include "os/clock.hpp"
 #include "store/meta_json.hpp"
+#include "store/store.hpp"
 #include "support/text.hpp"
 
 namespace gpuscope::store {
@@ -20,7 +21,7 @@ std::string with_null_for_nan(std::string_view text) {
     std::string_view piece = text.substr(0, length);
     quoted = quoted != (piece == "\"");
     for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (!quoted && text.starts_with(word)) {
+      if (!quoted && text.front() == word.front() && text.starts_with(word)) {
         piece = "null";
         length = word.size();
       }
@@ -29,6 +30,30 @@ std::string with_null_for_nan(std::string_view text) {
     text.remove_prefix(std::min(length, text.size()));
   }
   return json;
+}
+
+// The library looks a key up among all before it, and copies and prints by recursion.
+void require_modest_shape(std::string_view text) {
+  constexpr std::size_t kDeepest = 32;
+  constexpr int kMostKeys = 4096;
+  std::vector<int> keys;  // Of each list and object that is open.
+  bool quoted = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (quoted || letter == '"') {
+      at += letter == '\\' ? 1 : 0;
+      quoted = quoted != (letter == '"');
+    } else if (letter == '[' || letter == '{') {
+      keys.push_back(0);
+    } else if ((letter == ']' || letter == '}') && !keys.empty()) {
+      keys.pop_back();
+    } else if (letter == ':' && !keys.empty() && ++keys.back() > kMostKeys) {
+      throw Error(fmt::format("one of its objects has over {} keys", kMostKeys));
+    }
+    if (keys.size() > kDeepest) {
+      throw Error("it is nested too deeply");
+    }
+  }
 }
 
 bench::Meta meta_from(const Json& json) {
@@ -67,17 +92,23 @@ void keep_text(bench::BenchResult& result, const Json& report, const std::string
 }  // namespace
 
 Json parse_report(const std::string& text) {
-  constexpr int kDeepest = 32;
-  return Json::parse(with_null_for_nan(text),
-                     [](int depth, Json::parse_event_t event, Json& value) {
-                       if (depth > kDeepest) {
-                         throw Error("it is nested too deeply");
-                       }
-                       if (event == Json::parse_event_t::value && value.is_string()) {
-                         value = printable(value.get_ref<const std::string&>());
-                       }
-                       return true;
-                     });
+  if (text.size() > kLongestReportBytes) {
+    throw Error(
+        fmt::format("it is longer than a report's limit of {}", format_bytes(kLongestReportBytes)));
+  }
+  require_modest_shape(text);
+  // Not with a callback: the library then goes through a list again after each object in it.
+  Json report = Json::parse(with_null_for_nan(text));
+  for (std::vector pending{&report}; !pending.empty();) {
+    Json& value = *pending.back();
+    pending.pop_back();
+    if (value.is_string()) {
+      value = printable(value.get_ref<const std::string&>());
+    } else if (value.is_structured()) {
+      std::ranges::transform(value, std::back_inserter(pending), [](Json& part) { return &part; });
+    }
+  }
+  return report;
 }
 
 void keep_series(bench::BenchResult& result, const Json& report, const std::string& path) {

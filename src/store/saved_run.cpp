@@ -6,7 +6,6 @@
 
 #include "bench/health/appraisal.hpp"
 #include "os/clock.hpp"
-#include "os/files.hpp"
 #include "store/parse.hpp"
 #include "store/saved_kind.hpp"
 #include "store/store.hpp"
@@ -59,13 +58,13 @@ bool same_device(const bench::BenchResult& one, const bench::BenchResult& other)
 SavedRun load_run(const fs::path& path) {
   std::error_code ignored;
   SavedRun run{.file = report_file(path)};
-  const std::optional<std::string> text = os::read_file(run.file);
+  std::optional<std::string> text = read_report(run.file);
   if (!text) {
     throw UsageError(
         fmt::format("{:?} {}; name a report.json that `gpuscope bench` wrote", run.file.string(),
                     fs::exists(run.file, ignored) ? "may not be read" : "does not exist"));
   }
-  run.text = *text;
+  run.text = std::move(*text);
   const auto refusal = [&](const std::string& cause) {
     return UsageError(
         fmt::format("{:?} cannot be read as a benchmark's report: {}", run.file.string(), cause));
@@ -100,7 +99,7 @@ History load_history(const SavedRun& run) {
         history.runs.insert(history.runs.begin(), std::move(other.result));
       }
     } catch (const UsageError& error) {
-      if (const SavedKind kind = kind_named_in(os::read_file(file).value_or(""));
+      if (const SavedKind kind = kind_named_in(read_report(file).value_or(""));
           kind == SavedKind::bench || kind == SavedKind::other) {
         history.warnings.push_back(fmt::format("{}; the history goes without it", error.what()));
       }

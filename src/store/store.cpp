@@ -48,6 +48,10 @@ void rescue(const fs::path& latest) {
 
 }  // namespace
 
+std::optional<std::string> read_report(const fs::path& file) {
+  return os::read_file(file, kLongestReportBytes + 1);
+}
+
 void require_writable(const fs::path& folder) {
   try {
     os::require_writable_folder(folder);

@@ -15,6 +15,12 @@ inline constexpr std::string_view kArchivePrefix = "report_";
 // A folder stands for its report.json.
 std::filesystem::path report_file(const std::filesystem::path& path);
 
+// docs/report.md states it. Far above any real one.
+inline constexpr std::size_t kLongestReportBytes = std::size_t{256} << 20U;
+
+// A report's text. Of a file that is too long, just enough for parse_report() to refuse it.
+std::optional<std::string> read_report(const std::filesystem::path& file);
+
 // The dated reports in a folder, newest first.
 std::vector<std::filesystem::path> archives_in(const std::filesystem::path& folder);
 

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -45,6 +48,38 @@ struct JsonWriter {
   }
 };
 
+// Whether each whole number of a T, or of a list of them, has room for what is stored. The library
+// would cast: 2^32 to an int is then 0, and 1e300 undefined.
+template <class T>
+bool has_room_for(const Json& stored) {
+  if constexpr (std::is_enum_v<T>) {
+    return has_room_for<std::underlying_type_t<T>>(stored);
+  } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    using Range = std::numeric_limits<T>;
+    if (stored.is_number_float()) {
+      const auto number = stored.get<double>();
+      return number >= static_cast<double>(Range::min()) && number < std::ldexp(1, Range::digits);
+    }
+    return stored.is_number_unsigned()
+               ? std::in_range<T>(stored.get<std::uint64_t>())
+               : !stored.is_number() || std::in_range<T>(stored.get<std::int64_t>());
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    return std::all_of(stored.begin(), stored.end(), has_room_for<typename T::mapped_type>);
+  } else if constexpr (std::ranges::range<T> && !std::is_same_v<T, std::string>) {
+    return std::all_of(stored.begin(), stored.end(), has_room_for<typename T::value_type>);
+  } else {
+    return true;
+  }
+}
+
+template <class T>
+T value_of(const Json& stored, std::string_view key) {
+  if (!has_room_for<T>(stored)) {
+    throw Error(fmt::format("its key {:?} holds a number that is out of range", key));
+  }
+  return stored.get<T>();
+}
+
 struct JsonReader {
   const Json* object;
 
@@ -75,7 +110,7 @@ struct JsonReader {
   T read(const std::string& key) const {
     const Json& stored = object->at(key);
     try {
-      return stored.get<T>();
+      return value_of<T>(stored, key);
     } catch (const Json::type_error&) {
       throw Error(fmt::format("its key {:?} holds a value of the wrong type", key));
     }
@@ -117,8 +152,10 @@ struct nlohmann::adl_serializer<std::variant<Choices...>> {
                value);
   }
   static void from_json(const gpuscope::Json& json, std::variant<Choices...>& value) {
-    const auto which = json.at(0).get<std::size_t>();
+    using gpuscope::value_of;
+    const auto which = value_of<std::size_t>(json.at(0), "0");
     std::size_t index = 0;
-    ((index++ == which ? static_cast<void>(value = json.at(1).get<Choices>()) : void()), ...);
+    ((index++ == which ? static_cast<void>(value = value_of<Choices>(json.at(1), "1")) : void()),
+     ...);
   }
 };

@@ -121,6 +121,7 @@ def damaged(change):
         ("gpuscope-info/1", b'{"schema": "gpuscope-info/1"}'),
         ("'cases' not found", damaged(lambda r: r.pop("cases"))),
         ('key "value"', damaged(lambda r: r["cases"][0].update(value="fast"))),
+        ("out of range", damaged(lambda r: r["system"].update(processors=1e300))),
         ("bandwidth.copy", damaged(lambda r: r["cases"][0].update(value=None))),
         ("timeline", damaged(lambda r: r["timeline"]["at_s"].pop())),
     ],
@@ -131,6 +132,14 @@ def test_a_file_that_is_no_report_gets_one_sentence(gpuscope, words, content):
     assert words in refusal(gpuscope.run("report", "bad.json"))
     assert words in refusal(gpuscope.run("compare", LEGACY, "bad.json"))
     assert list(Path().iterdir()) == [Path("bad.json")]
+
+
+def test_a_count_below_zero_is_none(gpuscope):
+    report = recorded()
+    report["system"]["ecc"]["corrected"] = -(2**63)
+    report["afterwards"]["ecc"]["corrected"] = 20
+    (problem,) = gpuscope.judge(report)["health"]["problems"]
+    assert "has 20 corrected errors" in problem["evidence"]
 
 
 def test_a_figure_of_unknown_size_has_a_history_of_its_own_run(gpuscope):

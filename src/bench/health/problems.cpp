@@ -77,9 +77,11 @@ Finding ecc_errors(const Evidence& seen) {
     signs.push_back(fmt::format("{} uncorrected error{} since the driver loaded",
                                 latest->uncorrected, latest->uncorrected == 1 ? "" : "s"));
   }
-  if (before && latest->corrected - before->corrected > kMostCorrectedInARun) {
+  // A saved report may hold any number, and no count is below 0.
+  const auto corrected = [](const auto& ecc) { return std::max<std::int64_t>(0, ecc->corrected); };
+  if (before && corrected(latest) - corrected(before) > kMostCorrectedInARun) {
     signs.push_back(
-        fmt::format("{} corrected errors during the run", latest->corrected - before->corrected));
+        fmt::format("{} corrected errors during the run", corrected(latest) - corrected(before)));
   }
   if (latest->repair_pending) {
     signs.emplace_back("a repair that waits for a reset");
