@@ -33,6 +33,7 @@ CpuLoad CpuMeter::read_cpus() {
   constexpr std::size_t kIdle = 4;
   constexpr std::size_t kWaitingForDisk = 5;
   constexpr std::size_t kStolen = 8;
+  constexpr std::int64_t kMostTicks = std::int64_t{1} << 40;  // Centuries, and safe to sum.
   CpuLoad load;
   Ticks sum;
   for (const std::string& line : split(read_file(root_ / "proc/stat").value_or(""), "\n")) {
@@ -46,7 +47,8 @@ CpuLoad CpuMeter::read_cpus() {
     }
     Ticks now;
     for (std::size_t at = 1; at <= kStolen; ++at) {
-      const std::int64_t ticks = parse_integer(words[at]).value_or(0);
+      const std::int64_t ticks =
+          std::clamp<std::int64_t>(parse_integer(words[at]).value_or(0), 0, kMostTicks);
       now.all += ticks;
       now.busy += at == kIdle || at == kWaitingForDisk ? 0 : ticks;
     }

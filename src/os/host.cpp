@@ -22,11 +22,15 @@ std::vector<std::string> lines_of(const fs::path& file) {
   return split(read_file(file).value_or(""), "\n");
 }
 
-// Word `index` of a file, as a number. "max" and a missing file give nothing.
+// Word `index` of a file, as a number. "max", "-1" and a missing file give nothing.
 std::optional<std::int64_t> number_in(const fs::path& file, std::size_t index = 0) {
   const auto words = split(read_file(file).value_or(""), " \nK");
-  return index < words.size() ? parse_integer(words[index]) : std::nullopt;
+  const auto number = index < words.size() ? parse_integer(words[index]) : std::nullopt;
+  return number >= 0 ? number : std::nullopt;
 }
+
+// Sandboxes make these files up, so a size is held to where sums of it cannot overflow.
+std::int64_t bytes_of_kib(std::int64_t kib) { return std::min(kib, std::int64_t{1} << 38) * kKiB; }
 
 // What follows `name` in a file of "name: value" or "name value" lines.
 std::string field_in(const fs::path& file, std::string_view name) {
@@ -41,7 +45,7 @@ std::string field_in(const fs::path& file, std::string_view name) {
 
 std::int64_t number_field_in(const fs::path& file, std::string_view name) {
   const auto words = split(field_in(file, name), " ");
-  return words.empty() ? 0 : parse_integer(words[0]).value_or(0);
+  return words.empty() ? 0 : std::max<std::int64_t>(0, parse_integer(words[0]).value_or(0));
 }
 
 fs::path cpu_folder(const fs::path& root, int cpu) {
@@ -68,7 +72,7 @@ std::int64_t last_level_cache_bytes(const fs::path& root, const std::vector<int>
         break;
       }
       const std::string owner = read_file(cache / "shared_cpu_list").value_or("");
-      bytes_by_level_and_owner[*level][owner] = number_in(cache / "size").value_or(0) * kKiB;
+      bytes_by_level_and_owner[*level][owner] = bytes_of_kib(number_in(cache / "size").value_or(0));
     }
   }
   std::int64_t total = 0;
@@ -109,6 +113,19 @@ void apply_memory_limit(const fs::path& group, Host& host) {
   host.memory_bytes = std::min(host.memory_bytes, *limit);
   host.available_memory_bytes =
       std::clamp<std::int64_t>(*limit - used, 0, host.available_memory_bytes);
+}
+
+void describe_memory(const fs::path& root, Host& host) {
+  host.memory_bytes = bytes_of_kib(number_field_in(root / "proc/meminfo", "MemTotal"));
+  host.available_memory_bytes =
+      bytes_of_kib(number_field_in(root / "proc/meminfo", "MemAvailable"));
+  for (const fs::path& group : control_groups(root)) {
+    try {
+      apply_memory_limit(group, host);
+    } catch (const fs::filesystem_error&) {
+      continue;  // A group that may not be read sets no limit that can be known.
+    }
+  }
 }
 
 std::vector<int> cpus_of_this_thread() {
@@ -218,16 +235,15 @@ Host describe_host(const fs::path& root, const std::vector<int>& cpus) {
     host.cores = static_cast<int>(std::clamp<double>(quota->cpus, 1, host.cores));
   }
   host.cache_bytes = last_level_cache_bytes(root, cpus);
-  host.memory_bytes = number_field_in(root / "proc/meminfo", "MemTotal") * kKiB;
-  host.available_memory_bytes = number_field_in(root / "proc/meminfo", "MemAvailable") * kKiB;
-  for (const fs::path& group : control_groups(root)) {
-    try {
-      apply_memory_limit(group, host);
-    } catch (const fs::filesystem_error&) {
-      continue;  // A group that may not be read sets no limit that can be known.
-    }
-  }
+  describe_memory(root, host);
   return host;
+}
+
+std::optional<std::int64_t> available_memory_bytes(const fs::path& root) {
+  Host host;
+  describe_memory(root, host);
+  const bool is_stated = !field_in(root / "proc/meminfo", "MemAvailable").empty();
+  return is_stated ? std::optional(host.available_memory_bytes) : std::nullopt;
 }
 
 Host describe_host() {

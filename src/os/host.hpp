@@ -24,6 +24,9 @@ Host describe_host();
 // Reads /proc and /sys below `root`, for a process that may run on `cpus`.
 Host describe_host(const std::filesystem::path& root, const std::vector<int>& cpus);
 
+// That one field, in far less time. Nothing where the system does not tell.
+std::optional<std::int64_t> available_memory_bytes(const std::filesystem::path& root = "/");
+
 std::vector<int> allowed_cpus();
 
 // Binds this process, before it starts threads, to those of `cpus` that it is allowed. With none of

@@ -47,6 +47,32 @@ TEST_F(HostTest, RespectsAffinity) {
   EXPECT_EQ(host.cache_bytes, 32 * kMiB);
 }
 
+TEST_F(HostTest, MadeUpSizesStayWithinReason) {
+  root.write("proc/meminfo", "MemTotal: 9223372036854775807 kB\nMemAvailable: -4000000000 kB\n");
+  root.write("sys/devices/system/cpu/cpu7/cache/index1/size", "-9223372036854775808K\n");
+  root.write("proc/self/cgroup", "0::/job\n");
+  root.write("sys/fs/cgroup/job/memory.max", "4096\n");
+  root.write("sys/fs/cgroup/job/memory.stat", "anon -9223372036854775808\n");
+  const Host host = on_all_cpus();
+  EXPECT_EQ(host.memory_bytes, 4096);
+  EXPECT_EQ(host.available_memory_bytes, 0);
+  EXPECT_EQ(host.cache_bytes, 32 * kMiB);
+}
+
+TEST_F(HostTest, MadeUpTicksGiveALoadAllTheSame) {
+  root.write("proc/stat", "cpu0 -9223372036854775801 0 0 0 0 0 0 0\n");
+  CpuMeter meter(root.path(), {0});
+  meter.read(0);
+  root.write("proc/stat", "cpu0 9223372036854775807 0 0 9223372036854775807 0 0 0 0\n");
+  EXPECT_EQ(meter.read(1).all, 0.5);
+}
+
+TEST_F(HostTest, MemoryThatIsNotStatedIsNotNone) {
+  EXPECT_EQ(available_memory_bytes(root.path()), 8 * kGiB);
+  root.write("proc/meminfo", "MemTotal:       16777216 kB\n");
+  EXPECT_EQ(available_memory_bytes(root.path()), std::nullopt);
+}
+
 TEST_F(HostTest, RespectsTheLimitsOfAnAncestorGroup) {
   root.write("proc/self/cgroup", "0::/job/step\n");
   root.write("sys/fs/cgroup/job/cpu.max", "250000 100000\n");
