@@ -19,6 +19,7 @@
 #include "diagnose/untraced.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
+#include "trace/memory.hpp"
 
 namespace gpuscope::diagnose {
 namespace {
@@ -160,7 +161,7 @@ void diagnose_counters(const std::vector<trace::Counters>& counters, Diagnosis& 
 
 }  // namespace
 
-Outcome diagnose(trace::Trace& trace, const Bounds& bounds) {
+Outcome diagnose(trace::Trace& trace, const Bounds& bounds) try {
   std::ranges::for_each(trace.timelines, take_out_recorder);
   Outcome outcome{{.sources = trace.sources, .warnings = trace.warnings}};
   if (!trace.timelines.empty()) {
@@ -179,6 +180,8 @@ Outcome diagnose(trace::Trace& trace, const Bounds& bounds) {
   }
   add_free_memory(outcome.diagnosis);
   return outcome;
+} catch (const std::bad_alloc&) {
+  throw UsageError(fmt::format("cannot analyze the capture: {}", trace::kDoesNotFit));
 }
 
 }  // namespace gpuscope::diagnose

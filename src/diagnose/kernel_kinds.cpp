@@ -156,12 +156,15 @@ std::string short_name(std::string_view name, std::size_t most_letters) {
   for (std::size_t at = 0; at < name.size() && text.size() < 4 * most_letters; ++at) {
     depth += name[at] == '<' ? 1 : 0;
     depth -= name[at] == '>' ? 1 : 0;
-    if (const auto* const noise = std::ranges::find_if(
-            kNoise, [&](std::string_view one) { return name.substr(at).starts_with(one); });
+    if (const auto* const noise = std::ranges::find_if(kNoise,
+                                                       [&](std::string_view one) {
+                                                         return name[at] == one.front() &&
+                                                                name.substr(at).starts_with(one);
+                                                       });
         noise != kNoise.end()) {
       depth -= name[at] == '<' ? 1 : 0;
       at += noise->size() - 1;
-    } else if (name.substr(at).starts_with("::")) {
+    } else if (name[at] == ':' && name.substr(at).starts_with("::")) {
       // Nsight Compute leaves "unnamed>::" of an anonymous namespace.
       text.erase(text.ends_with("unnamed>") ? text.size() - 8 : text.find_last_of("<>(), *&") + 1);
       depth = std::max(0, depth);

@@ -7,6 +7,7 @@
 #include "support/errors.hpp"
 #include "support/text.hpp"
 #include "trace/limits.hpp"
+#include "trace/memory.hpp"
 
 namespace gpuscope::trace {
 namespace {
@@ -39,6 +40,12 @@ void sort_by_start(std::deque<Record>& records) {
 }
 
 }  // namespace
+
+void require_few_gpus(std::int64_t count) {
+  if (count > kMostGpusOfATimeline) {
+    throw Error(fmt::format("it has over {} GPUs; record it again", kMostGpusOfATimeline));
+  }
+}
 
 void sort_records(Timeline& timeline) {
   sort_by_start(timeline.activities);
@@ -114,6 +121,14 @@ CallKind TimelineBuilder::kind_of(NameId call) {
   return *kind;
 }
 
+void TimelineBuilder::require_room() const {
+  // For the graph and the replays of a diagnosis.
+  constexpr std::int64_t kLaterBytesEach = 150;
+  const std::int64_t waiting = std::ssize(at_zero_);
+  require_room_for(records_ + waiting, kLaterBytesEach * (std::ssize(timeline_.activities) +
+                                                          std::ssize(timeline_.calls) + waiting));
+}
+
 bool TimelineBuilder::accepts(const Span& span) {
   if (span.start_ns < -kLatestTimeNs || span.end_ns > kLatestTimeNs ||
       span.end_ns < span.start_ns || span.length_ns() > kLongestRecordNs) {
@@ -123,15 +138,15 @@ bool TimelineBuilder::accepts(const Span& span) {
   extent_ = records_ == 0 ? span
                           : Span{std::min(extent_.start_ns, span.start_ns),
                                  std::max(extent_.end_ns, span.end_ns)};
-  if (++records_ > kMostRecords) {
-    throw Error(fmt::format("it has over {} records; record a shorter stretch", kMostRecords));
-  }
+  ++records_;
+  require_room();
   return true;
 }
 
 void TimelineBuilder::add(Activity activity) {
   if (activity.start_ns == 0) {
     at_zero_.push_back(activity);
+    require_room();
   } else {
     keep(activity);
   }
@@ -144,7 +159,8 @@ void TimelineBuilder::place_work_at_zero(Trace& trace) {
   const Ns first_ns = timeline_.activities.empty()
                           ? extent_.start_ns
                           : std::ranges::min(timeline_.activities, {}, &Span::start_ns).start_ns;
-  for (Activity& activity : at_zero_) {
+  std::vector<Activity> waiting = std::exchange(at_zero_, {});
+  for (Activity& activity : waiting) {
     if (has_no_time) {
       activity.start_ns = activity.end_ns = first_ns;
       activity.correlation = kUncorrelated;
@@ -154,12 +170,47 @@ void TimelineBuilder::place_work_at_zero(Trace& trace) {
   if (has_no_time) {
     trace.warnings.push_back(
         fmt::format("{:?} has {} without a time, which may leave a gap that looks idle",
-                    timeline_.file, counted(std::ssize(at_zero_), "GPU record")));
+                    timeline_.file, counted(std::ssize(waiting), "GPU record")));
   }
+}
+
+void TimelineBuilder::count_length(const Span& span) {
+  total_length_ns_ += span.length_ns();
+  if (total_length_ns_ > kLongestTimelineNs) {
+    throw Error("its calls and GPU work last over ten years together; record it again");
+  }
+}
+
+// A record with a time of 0, or from another clock, lies decades from the rest.
+void TimelineBuilder::leave_out_strays() {
+  if (extent_.length_ns() <= kLongestTimelineNs) {
+    return;
+  }
+  const auto each_table = [&](const auto& visit) {
+    visit(timeline_.activities);
+    visit(timeline_.calls);
+    visit(timeline_.ranges);
+  };
+  std::vector<Ns> starts_ns;
+  each_table([&](const auto& table) {
+    std::ranges::transform(table, std::back_inserter(starts_ns), &Span::start_ns);
+  });
+  std::ranges::sort(starts_ns);
+  const Ns middle_ns = starts_ns.empty() ? extent_.start_ns : starts_ns[starts_ns.size() / 2];
+  extent_ = {middle_ns, middle_ns};
+  each_table([&](auto& table) {
+    damaged_ += static_cast<std::int64_t>(std::erase_if(table, [&](const Span& span) {
+      return std::max(middle_ns - span.start_ns, span.end_ns - middle_ns) > kLongestTimelineNs / 2;
+    }));
+    for (const Span& span : table) {
+      extent_ = {std::min(extent_.start_ns, span.start_ns), std::max(extent_.end_ns, span.end_ns)};
+    }
+  });
 }
 
 void TimelineBuilder::keep(Activity activity) {
   if (accepts(activity)) {
+    count_length(activity);
     activity.bytes = std::clamp<std::int64_t>(activity.bytes, 0, std::int64_t{1} << 44);
     timeline_.devices.try_emplace(activity.device);
     timeline_.activities.push_back(activity);
@@ -170,6 +221,7 @@ void TimelineBuilder::add(Call call) {
   // Queries and setters outnumber the launches, and are part of what a launch costs.
   constexpr Ns kWorthKeepingNs = 100 * kMicrosecond;
   if (accepts(call) && (call.kind != CallKind::other || call.length_ns() >= kWorthKeepingNs)) {
+    count_length(call);
     timeline_.calls.push_back(call);
   }
 }
@@ -182,6 +234,8 @@ void TimelineBuilder::add(Range range) {
 
 void TimelineBuilder::finish(Trace& trace) && {
   place_work_at_zero(trace);
+  leave_out_strays();
+  require_few_gpus(std::ssize(timeline_.devices));
   count_from(extent_.start_ns, timeline_.activities);
   count_from(extent_.start_ns, timeline_.calls);
   count_from(extent_.start_ns, timeline_.ranges);

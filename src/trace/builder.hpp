@@ -18,6 +18,9 @@ constexpr int small(std::int64_t value) {
 // What a call into CUDA or HIP is for, by its name.
 CallKind kind_of_call(std::string_view name);
 
+// Of one timeline. Throws Error.
+void require_few_gpus(std::int64_t count);
+
 // Puts each table in the order of its starts.
 void sort_records(Timeline& timeline);
 
@@ -49,7 +52,10 @@ class TimelineBuilder {
 
  private:
   std::uint32_t process(std::int64_t number);
+  void require_room() const;
   bool accepts(const Span& span);
+  void count_length(const Span& span);
+  void leave_out_strays();
   void keep(Activity activity);
   void place_work_at_zero(Trace& trace);
 
@@ -60,6 +66,7 @@ class TimelineBuilder {
   std::vector<std::optional<CallKind>> kinds_;
   std::vector<Activity> at_zero_;
   Span extent_;
+  Ns total_length_ns_ = 0;
   std::int64_t records_ = 0;
   std::int64_t damaged_ = 0;
 };

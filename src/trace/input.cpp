@@ -12,6 +12,7 @@
 #include "support/errors.hpp"
 #include "support/text.hpp"
 #include "trace/limits.hpp"
+#include "trace/memory.hpp"
 
 namespace gpuscope::trace {
 namespace {
@@ -219,6 +220,12 @@ bool Input::append_to(std::string& bytes) {
   if (!std::exchange(head_is_read_, true) && !head_.empty()) {
     bytes += head_;
     return true;
+  }
+  // For what readers keep besides records: names, stacks, or the whole file.
+  constexpr std::int64_t kPiecesBetweenChecks = 16;
+  constexpr std::int64_t kSpareBytes = 128 * kMiB;
+  if (++pieces_ % kPiecesBetweenChecks == 0) {
+    require_memory(kSpareBytes);
   }
   return source_->append_to(bytes);
 }

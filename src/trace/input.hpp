@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -45,6 +46,7 @@ class Input {
   std::unique_ptr<bool> cut_short_ = std::make_unique<bool>(false);
   std::unique_ptr<ByteSource> source_;
   std::string head_;
+  std::int64_t pieces_ = 0;
   bool head_is_read_ = false;
   bool zipped_ = false;
 };

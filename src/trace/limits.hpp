@@ -20,10 +20,16 @@ inline constexpr std::int64_t kMostRecords = 500'000'000;
 inline constexpr std::int64_t kMostXplaneBytes = 2 * kGiB;
 // A longer name in a recording is cut. Templates make kernels' names of a few thousand.
 inline constexpr std::int64_t kLongestRecordedNameBytes = 8 * kKiB;
-inline constexpr int kMostGpus = 4096;
+// A diagnosis goes through the whole timeline for each of its GPUs.
+inline constexpr int kMostGpusOfATimeline = 256;
+inline constexpr int kMostGpusOfALog = 4096;
+inline constexpr std::int64_t kMostRecordedProcesses = 65'536;
 
 // The year 2096 since the epoch, and still no overflow in a difference.
 inline constexpr std::int64_t kLatestTimeNs = 4'000'000'000'000'000'000;
 inline constexpr std::int64_t kLongestRecordNs = 30 * 86'400'000'000'000;
+// Of a timeline, and of its calls and work laid end to end. A diagnosis may add and multiply such
+// times up to 29-fold.
+inline constexpr std::int64_t kLongestTimelineNs = 3650 * 86'400'000'000'000;
 
 }  // namespace gpuscope::trace

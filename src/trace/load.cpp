@@ -8,6 +8,7 @@
 
 #include "support/text.hpp"
 #include "trace/importers/importers.hpp"
+#include "trace/memory.hpp"
 
 namespace gpuscope::trace {
 namespace {
@@ -169,8 +170,7 @@ Trace load(const std::vector<fs::path>& paths, const LoadOptions& options) {
     } catch (const fs::filesystem_error& error) {
       throw UsageError(refusal(lower_case(error.code().message())));
     } catch (const std::bad_alloc&) {
-      throw UsageError(
-          refusal("it does not fit in this machine's memory; record a shorter stretch"));
+      throw UsageError(refusal(kDoesNotFit));
     }
   }
   order_ranks(trace);

@@ -90,6 +90,17 @@ def test_a_kernel_without_a_time_counts_but_stretches_nothing(gpuscope):
     assert "without a time" in report["warnings"][0]
 
 
+def test_records_that_lie_decades_from_the_rest_are_left_out(gpuscope):
+    run = stalling(start_us=1766 * 10**12)
+    clean = gpuscope.analyze(run.save())
+    run.event("cpu_op", "aten::mm", 0, 5)
+    run.event("kernel", "early", -3999 * 10**12, 5, (0, 7))
+    run.event("cuda_runtime", "cudaMalloc", 3999 * 10**12, 5)
+    report = gpuscope.analyze(run.save())
+    assert figures(report) == figures(clean)
+    assert "left out 3 records" in report["warnings"][0]
+
+
 def test_ranks_may_have_a_folder_each(gpuscope):
     for rank in range(3):
         stalling(rank=rank).save(f"job/rank{rank}/trace.json")

@@ -131,7 +131,12 @@ class ChromeReader {
           text, [](char byte) { return static_cast<std::uint8_t>(byte) >= 0x80; }, '?');
     }
     text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
-    return parser_.iterate(text.data(), text.size(), text.capacity()).value();
+    auto document = parser_.iterate(text.data(), text.size(), text.capacity());
+    // Otherwise sound events would be left out as invalid.
+    if (document.error() == simdjson::MEMALLOC) {
+      throw std::bad_alloc();
+    }
+    return std::move(document).value();
   }
 
   json::parser parser_;

@@ -78,6 +78,10 @@ bool Database::query(const std::string& sql, const std::function<void(const Row&
   const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(prepared, sqlite3_finalize);
   for (std::int64_t rows = 0; rows <= most_rows_; ++rows) {
     if (const int status = sqlite3_step(prepared); status != SQLITE_ROW) {
+      // Otherwise a sound file would pass for one that is cut short.
+      if (status == SQLITE_NOMEM) {
+        throw std::bad_alloc();
+      }
       return status == SQLITE_DONE;
     }
     if (visit) {

@@ -5,13 +5,16 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "support/text.hpp"
+#include "trace/builder.hpp"
 #include "trace/importers/event.hpp"
 #include "trace/importers/importers.hpp"
 #include "trace/importers/lines.hpp"
 #include "trace/importers/ncu_stalls.hpp"
+#include "trace/memory.hpp"
 
 namespace gpuscope::trace {
 namespace {
@@ -66,6 +69,9 @@ struct NcuLaunch : Counters {
   StallMetrics stall_metrics;
 };
 
+// A launch is copied out of its table, and then into the trace.
+constexpr std::int64_t kLaterBytesOfALaunch = 3 * sizeof(NcuLaunch);
+
 class NcuTable {
  public:
   explicit NcuTable(std::string_view header_line)
@@ -76,6 +82,7 @@ class NcuTable {
         unit_column_(column("Metric Unit")),
         value_column_(column("Metric Value")) {
     if (is_transposed_) {
+      require_memory(std::ssize(header_) * kLaterBytesOfALaunch);
       launches.resize(header_.size() - 1);
     }
   }
@@ -126,6 +133,7 @@ class NcuTable {
 
   void add_launch(const Cells& cells) {
     launches.emplace_back();
+    require_room_for(std::ssize(launches), std::ssize(launches) * kLaterBytesOfALaunch);
     for (std::size_t at = 0; at < std::min(cells.size(), header_.size()); ++at) {
       const auto [name, unit] = name_and_unit(header_[at]);
       set(launches.back(), name, at < units_.size() ? units_[at] : unit, cells[at]);
@@ -266,6 +274,9 @@ std::string read_ncu_table(Input& input, const LoadOptions& /*options*/, Trace& 
   if (launches.empty()) {
     throw Error("its table has no kernels; check ncu's filters and record again");
   }
+  std::set<int> devices;
+  std::ranges::transform(launches, std::inserter(devices, devices.end()), &Counters::device);
+  require_few_gpus(std::ssize(devices));
   if (cut_short || input.cut_short()) {
     trace.warnings.push_back(
         fmt::format("{:?} is cut short: its last kernel may lack counters", input.file().string()));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "support/errors.hpp"
 #include "support/text.hpp"
 #include "trace/importers/cupti.hpp"
 #include "trace/limits.hpp"
@@ -150,11 +149,6 @@ void RecordedProcess::read_work(const recording::Record& record, RecordedIds& id
     activity.work = Work::memset;
     activity.name = builder_.name("Memset");
     activity.device = small(record[5]);
-  }
-  constexpr int kMostDevices = 256;
-  if (activity.device >= kMostDevices) {
-    throw Error(
-        fmt::format("one of its processes has over {} GPUs; record it again", kMostDevices));
   }
   builder_.add(activity);
   ++work_;

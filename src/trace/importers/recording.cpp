@@ -77,12 +77,12 @@ class RecordingReader {
 
  private:
   RecordedProcess& process(int id) {
-    constexpr std::size_t kMostProcesses = 65536;
-    if (processes_.size() > kMostProcesses) {
-      throw Error(
-          fmt::format("it has over {} processes; record a shorter stretch", kMostProcesses));
+    RecordedProcess& one = processes_.try_emplace(id, id, stacks_).first->second;
+    if (std::ssize(processes_) > kMostRecordedProcesses) {
+      throw Error(fmt::format("it has over {} processes; record a shorter stretch",
+                              kMostRecordedProcesses));
     }
-    return processes_.try_emplace(id, id, stacks_).first->second;
+    return one;
   }
 
   void read_run(const recording::Record& record) {

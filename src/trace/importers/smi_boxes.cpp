@@ -72,7 +72,7 @@ std::string read_smi_boxes(Input& input, const LoadOptions& /*options*/, Trace& 
       at_s = line.starts_with('|') || !time_of(line) ? at_s : time_of(line);
     } else if (opened) {
       read_readings(boxes, *opened);
-      rows.push_back(*opened);
+      add_row(rows, *opened);
       opened.reset();
     } else if (const Words words = split(boxes[0], " ");
                words.size() > 2 && parse_integer(words[0]) && contains_any(boxes[1], {":"})) {

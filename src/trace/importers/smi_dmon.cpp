@@ -76,7 +76,7 @@ std::string read_smi_dmon(Input& input, const LoadOptions& /*options*/, Trace& t
       const Words words = words_of(*line);
       SmiRow row = words.size() == header.size() ? row_of(header, words) : SmiRow{};
       if (parse_integer(row.gpu)) {
-        rows.push_back(std::move(row));
+        add_row(rows, std::move(row));
       } else {
         ++misfits;
       }

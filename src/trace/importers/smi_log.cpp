@@ -12,6 +12,7 @@
 #include "trace/importers/lines.hpp"
 #include "trace/importers/smi_turns.hpp"
 #include "trace/limits.hpp"
+#include "trace/memory.hpp"
 
 namespace gpuscope::trace {
 namespace {
@@ -167,6 +168,12 @@ const std::vector<std::string>& known_fields() {
   return kNames;
 }
 
+void add_row(std::vector<SmiRow>& rows, SmiRow row) {
+  rows.push_back(std::move(row));
+  // Once more as the list grows, or as the rows are dealt to their GPUs' lists, which grow too.
+  require_room_for(std::ssize(rows), 2 * std::ssize(rows) * std::int64_t{sizeof(SmiRow)});
+}
+
 void add_logs(std::vector<SmiRow> rows, const std::string& file, Trace& trace) {
   if (std::ranges::none_of(rows,
                            [](const SmiRow& row) { return row.sample.utilization.has_value(); })) {
@@ -190,9 +197,9 @@ void add_logs(std::vector<SmiRow> rows, const std::string& file, Trace& trace) {
     const auto [place, is_new] = places.try_emplace(gpu, logs.size());
     if (is_new) {
       const std::int64_t index = parse_integer(gpu).value_or(std::ssize(logs));
-      if (index < 0 || index >= kMostGpus || std::ssize(logs) >= kMostGpus) {
-        throw Error(
-            fmt::format("it names more than {} GPUs; check the names of its columns", kMostGpus));
+      if (index < 0 || index >= kMostGpusOfALog || std::ssize(logs) >= kMostGpusOfALog) {
+        throw Error(fmt::format("it names more than {} GPUs; check the names of its columns",
+                                kMostGpusOfALog));
       }
       logs.push_back({static_cast<int>(index), row.name, {}, row.uuid});
     }
@@ -202,7 +209,7 @@ void add_logs(std::vector<SmiRow> rows, const std::string& file, Trace& trace) {
   }
   start_clock(logs);
   std::ranges::stable_sort(logs, {}, &GpuLog::device);
-  trace.logs.insert(trace.logs.end(), logs.begin(), logs.end());
+  std::ranges::move(logs, std::back_inserter(trace.logs));
 }
 
 }  // namespace gpuscope::trace

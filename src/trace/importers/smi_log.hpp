@@ -29,6 +29,9 @@ void set_field(SmiRow& row, std::string_view field, std::string_view unit, std::
 // The fields that set_field() reads.
 const std::vector<std::string>& known_fields();
 
+// Throws Error for one too many.
+void add_row(std::vector<SmiRow>& rows, SmiRow row);
+
 // Deals the rows to their GPUs.
 void add_logs(std::vector<SmiRow> rows, const std::string& file, Trace& trace);
 

@@ -266,7 +266,7 @@ class SmiTable {
       set_field(row, name, unit, cells[at], decimal_comma_);
     }
     if (row.sample.utilization || is_row(cells) || std::ranges::any_of(cells, is_absent)) {
-      rows_.push_back(std::move(row));
+      add_row(rows_, std::move(row));
     } else {
       ++misfits_;
     }

@@ -12,6 +12,7 @@
 #include "trace/importers/protobuf.hpp"
 #include "trace/importers/xla.hpp"
 #include "trace/limits.hpp"
+#include "trace/memory.hpp"
 
 namespace gpuscope::trace {
 namespace {
@@ -168,6 +169,8 @@ std::string read_xplane(Input& input, const LoadOptions& /*options*/, Trace& tra
   }
   while (input.append_to(bytes)) {
     check_size(bytes.size());
+    // It is about to be copied into more room.
+    require_memory(bytes.capacity() - bytes.size() < kMiB ? std::ssize(bytes) : 0);
   }
   const std::string file = input.file().string();
   XlaReader xla;
