@@ -101,6 +101,33 @@ TEST(Attribution, GivesEveryNanosecondToOneCause) {
   }));
 }
 
+TEST(Attribution, TheCausesSumToTheWindows) {
+  EXPECT_TRUE(rc::check([] {
+    const trace::Timeline timeline = random_timeline();
+    const diagnose::Run run(timeline, {});
+    std::array<Ns, 6> edges_ns{};
+    std::ranges::generate(edges_ns, [&] { return *rc::gen::inRange<Ns>(0, timeline.end_ns + 1); });
+    std::ranges::sort(edges_ns);
+    const std::array<Span, 3> windows{
+        {{edges_ns[0], edges_ns[1]}, {edges_ns[2], edges_ns[3]}, {edges_ns[4], edges_ns[5]}}};
+    const Attribution attribution = attribute(timeline, run.graph, 0, windows);
+    PerCause<Ns> sliced_ns;
+    Ns running_ns = 0;
+    for (const Slice& slice : attribution.slices) {
+      sliced_ns[slice.cause] += slice.length_ns();
+      running_ns += slice.activity == kNone ? 0 : slice.length_ns();
+    }
+    Ns sum_ns = 0;
+    for (std::size_t at = 0; at < kCauses; ++at) {
+      const auto cause = static_cast<Cause>(at);
+      RC_ASSERT(attribution.total_ns[cause] == sliced_ns[cause]);
+      sum_ns += attribution.total_ns[cause];
+    }
+    RC_ASSERT(sum_ns == length_of_all(windows));
+    RC_ASSERT(running_ns == attribution.busy.within_ns(windows));
+  }));
+}
+
 TEST(Replay, WithNoChangeGivesTheRunAsItWas) {
   EXPECT_TRUE(rc::check([] {
     const trace::Timeline timeline = random_timeline();

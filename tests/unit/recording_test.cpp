@@ -1,9 +1,14 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include "diagnose/diagnose.hpp"
+#include "fakes/temporary_folder.hpp"
 #include "recorder/schedule.hpp"
 #include "recording/reader.hpp"
 #include "recording/writer.hpp"
+#include "support/errors.hpp"
+#include "support/text.hpp"
+#include "trace/load.hpp"
 
 namespace gpuscope::recording {
 namespace {
@@ -47,6 +52,76 @@ TEST(RecordingFormat, AChunkTornAtAnyByteCostsOnlyItself) {
     const auto cut = *rc::gen::inRange<std::size_t>(0, torn.size() - 1);
     RC_ASSERT(read_back(before + torn.substr(0, cut) + after,
                         *rc::gen::inRange<std::size_t>(1, 99)) == kept);
+  }));
+}
+
+struct RandomRecording {
+  std::string bytes = std::string(kFileMark) + std::string(kVersionLine);
+  // How many kernels lie before each end of a chunk.
+  std::map<std::size_t, std::size_t> kernels_before;
+
+  // Two processes whose calls and kernels come in any order of chunks.
+  RandomRecording() {
+    Writer watcher(1, Lane::watcher);
+    watcher.add(Kind::run, {0}, std::string_view("host\0train\0", 11));
+    add(watcher, 0);
+    std::int64_t now_ns = 1000;
+    for (int chunks = *rc::gen::inRange(1, 5); chunks > 0; --chunks) {
+      const int process = *rc::gen::element(2, 3);
+      Writer calls(process, Lane::calls);
+      Writer gpu(process, Lane::gpu);
+      calls.add(Kind::begin, {now_ns});
+      const auto kernels = *rc::gen::inRange<std::size_t>(1, 6);
+      for (std::size_t done = 0; done < kernels; ++done) {
+        const std::int64_t length_ns = *rc::gen::inRange(1, 1'000'000);
+        calls.add(Kind::call, {now_ns, now_ns, process, 500, calls.name("cudaLaunchKernel")});
+        gpu.add(Kind::kernel, {now_ns + 900, now_ns, length_ns, 7, gpu.name("gemm")});
+        now_ns += length_ns + 1000;
+      }
+      const bool calls_first = *rc::gen::arbitrary<bool>();
+      add(calls_first ? calls : gpu, calls_first ? 0 : kernels);
+      add(calls_first ? gpu : calls, calls_first ? kernels : 0);
+    }
+    watcher.add(Kind::stop, {now_ns});
+    add(watcher, 0);
+  }
+
+  void add(Writer& writer, std::size_t kernels) {
+    const std::size_t before = kernels_before.empty() ? 0 : kernels_before.rbegin()->second;
+    bytes += writer.take();
+    kernels_before[bytes.size()] = before + kernels;
+  }
+};
+
+TEST(RecordingFormat, ARecordingCutAtAnyByteYieldsItsWholeChunksAndWarns) {
+  const testing::TemporaryFolder folder;
+  EXPECT_TRUE(rc::check([&] {
+    const RandomRecording whole;
+    const std::size_t first_end = whole.kernels_before.begin()->first;
+    const auto open = [&](std::size_t bytes) {
+      folder.write("cut", whole.bytes.substr(0, bytes));
+      return trace::load({folder.path() / "cut"}, {});
+    };
+    const auto any_size = [](std::size_t from, std::size_t to) {
+      return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(from, to));
+    };
+    RC_ASSERT_THROWS_AS(open(any_size(0, first_end)), UsageError);
+    std::vector<std::size_t> cuts{any_size(first_end, whole.bytes.size())};
+    for (const auto& [end, kernels] : whole.kernels_before) {
+      cuts.insert(cuts.end(), {end, std::max(first_end, end - 1)});
+    }
+    for (const std::size_t cut : cuts) {
+      trace::Trace trace = open(cut);
+      std::size_t kernels = 0;
+      for (const trace::Timeline& timeline : trace.timelines) {
+        kernels += timeline.activities.size();
+      }
+      RC_ASSERT(kernels == std::prev(whole.kernels_before.upper_bound(cut))->second);
+      const std::vector<std::string> warnings = diagnose::diagnose(trace, {}).diagnosis.warnings;
+      const bool warns = std::ranges::any_of(
+          warnings, [](const std::string& one) { return contains_any(one, {"cut short"}); });
+      RC_ASSERT(warns == (cut < whole.bytes.size()));
+    }
   }));
 }
 

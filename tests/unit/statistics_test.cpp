@@ -74,6 +74,37 @@ TEST(Statistics, FiguresAreInOrderForAnySamples) {
   }));
 }
 
+TEST(Statistics, FiguresSplitTheSamplesAsTheirNamesSay) {
+  EXPECT_TRUE(rc::check([] {
+    const auto whole = *rc::gen::nonEmpty<std::vector<std::uint16_t>>();
+    const std::vector<double> samples(whole.begin(), whole.end());
+    const Summary s = summarize(samples);
+    const auto last_rank = static_cast<double>(samples.size() - 1);
+    for (const auto& [figure, share] : {std::pair{s.median_ms, 0.5}, std::pair{s.p95_ms, 0.95}}) {
+      const double at = figure;
+      const auto below = std::ranges::count_if(samples, [&](double x) { return x < at; });
+      const auto above = std::ranges::count_if(samples, [&](double x) { return x > at; });
+      RC_ASSERT(static_cast<double>(below) <= std::ceil(share * last_rank));
+      RC_ASSERT(static_cast<double>(above) <= last_rank - std::floor(share * last_rank));
+    }
+  }));
+}
+
+TEST(Statistics, SamplesThatAreMirroredGiveMirroredFigures) {
+  EXPECT_TRUE(rc::check([] {
+    const auto whole = *rc::gen::nonEmpty<std::vector<std::uint16_t>>();
+    std::vector<double> samples(whole.begin(), whole.end());
+    const Summary s = summarize(samples);
+    constexpr double kMirror = 1e9;  // So far off that a sum of raw squares would lose the spread.
+    std::ranges::transform(samples, samples.begin(), [](double x) { return kMirror - x; });
+    const Summary mirrored = summarize(samples);
+    RC_ASSERT(mirrored.median_ms == kMirror - s.median_ms);
+    RC_ASSERT(mirrored.ci_low_ms == kMirror - s.ci_high_ms);
+    RC_ASSERT(std::abs(mirrored.mean_ms - (kMirror - s.mean_ms)) < 1e-4);
+    RC_ASSERT(std::abs(mirrored.stdev_ms - s.stdev_ms) < 1e-4);
+  }));
+}
+
 TEST(Stopping, ATightIntervalStopsOnceThereAreEnoughSamples) {
   EXPECT_EQ(should_stop({}, std::vector<double>(29, 1.0), 0), std::nullopt);
   EXPECT_EQ(should_stop({}, std::vector<double>(30, 1.0), 0), StopReason::tight_interval);
