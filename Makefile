@@ -4,7 +4,7 @@
 CUDA ?= auto
 # The one compute capability to build for, as in 86. Default: this machine's; all in `dist` and `wheel`.
 CUDA_ARCH ?=
-# Passed to `gpuscope bench` by `run`, and to their scripts in benchmarks/ by `versus` and `agree`.
+# Passed to `gpuscope bench` by `run`, and to their scripts by `fuzz`, `versus` and `agree`.
 ARGS ?=
 # The interpreter that `wheel` is for, and that has PyTorch for `versus` and `agree`.
 PYTHON ?= python3
@@ -15,7 +15,7 @@ PREFIX ?= $(HOME)/.local/opt/gpuscope
 TOOLS := .deps/build/bin
 CONFIGURE := CUDA='$(CUDA)' CUDA_ARCH='$(CUDA_ARCH)' scripts/configure
 
-.PHONY: all install run test dist wheel versus agree lint format clean
+.PHONY: all install run test sanitize fuzz dist wheel versus agree lint format clean
 .NOTPARALLEL:
 
 # Build output goes to standard error, so that `make -s run ARGS=--json` prints JSON alone.
@@ -34,6 +34,12 @@ test: all
 	@$(TOOLS)/cmake --build $(BUILD_DIR)
 	@$(TOOLS)/ctest --test-dir $(BUILD_DIR) --output-on-failure --no-tests=error
 	@GPUSCOPE_BUILD_DIR=$(BUILD_DIR) .deps/test/bin/python -m pytest
+
+sanitize:
+	@scripts/sanitize $(BUILD_DIR)/sanitize test
+
+fuzz:
+	@scripts/sanitize $(BUILD_DIR)/sanitize fuzz $(ARGS)
 
 dist:
 	@$(CONFIGURE) $(BUILD_DIR)/release release

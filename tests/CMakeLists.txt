@@ -95,3 +95,5 @@ endforeach()
 target_link_options(native_O0 PRIVATE -no-pie)
 # Debug files are looked up by this, on servers too.
 target_link_options(native_O2 PRIVATE LINKER:--build-id)
+
+add_subdirectory(fuzz)

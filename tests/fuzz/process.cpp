@@ -1,0 +1,104 @@
+// What is read of a profiled process and of its machine. The first line of the input says which.
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <set>
+
+#include "fuzz/targets.hpp"
+#include "os/cpu_meter.hpp"
+#include "os/host.hpp"
+#include "stacks/elf_file.hpp"
+#include "stacks/own/mappings.hpp"
+#include "stacks/own/python_code.hpp"
+#include "stacks/own/python_frames.hpp"
+#include "stacks/symbols.hpp"
+
+namespace gpuscope::fuzz {
+namespace {
+
+void read_executable(std::string_view bytes) {
+  const std::string file = as_file(bytes).string();
+  const std::optional<stacks::ElfFile> elf = stacks::ElfFile::open(file);
+  if (!elf) {
+    return;
+  }
+  elf->needed_libraries();
+  const stacks::Address function = elf->symbol("outer").value_or(0) - elf->start();
+  std::set<std::string> frames;
+  for (const stacks::Address offset : {0U, 4U, 12U, 24U}) {
+    frames.insert(stacks::native_frame_text(file, function + offset));
+  }
+  stacks::resolve(frames);
+}
+
+void read_line_table(std::string_view table) {
+  for (const int minor : {9, 10, 11}) {
+    for (const std::int64_t index : {0, 7, 100, INT32_MAX}) {
+      require(stacks::line_in_table(minor, table, 10, index).value_or(1) > 0, "lines start at 1");
+    }
+  }
+}
+
+// The input, from address 0.
+struct MemoryImage {
+  std::string_view bytes;
+
+  void read(stacks::Address from, void* to, std::size_t count) const {
+    std::memset(to, 0, count);
+    bytes.substr(std::min(from, bytes.size())).copy(static_cast<char*>(to), count);
+  }
+};
+
+// Its first word is Python's version, and its second the address of a frame.
+void read_python(std::string_view bytes) {
+  const MemoryImage memory{bytes};
+  const stacks::PythonBuild build = stacks::identify_python(
+      {[](std::string_view name) { return name == "_Py_ForgetReference" ? 0U : 16U; },
+       [&](stacks::Address at) { return stacks::peek(memory, at == 16 ? 0 : at); }});
+  if (build.layout) {
+    const stacks::PythonLayout& layout = *build.layout;
+    const stacks::PythonFrame frame = read_frame(memory, layout, stacks::peek(memory, 8));
+    fingerprint(memory, layout, frame.code);
+    read_code(memory, layout, frame.code)
+        .line_at(layout, instruction_index(memory, layout, frame.code, frame.instruction));
+  }
+}
+
+// The contents of these files, with a form feed after each.
+void read_machine(std::string_view bytes) {
+  for (const char* const name :
+       {"proc/self/maps", "proc/self/cgroup", "proc/cpuinfo", "proc/meminfo", "proc/stat",
+        "sys/bus/pci/devices/0000:01:00.0/local_cpulist", "sys/fs/cgroup/job/cpu.max",
+        "sys/fs/cgroup/job/cpu.stat", "sys/fs/cgroup/job/memory.max",
+        "sys/fs/cgroup/job/memory.stat", "sys/devices/system/cpu/cpu0/cache/index0/level",
+        "sys/devices/system/cpu/cpu0/cache/index0/size"}) {
+    as_file(take_until(bytes, '\f'), fmt::format("root/{}", name));
+  }
+  const std::filesystem::path root = as_file("", "root/mark").parent_path();
+  stacks::mapping_at(stacks::read_mappings(root / "proc/self"), 0x401000);
+  require(os::describe_host(root, {0, 1}).cores >= 1, "a machine has a core");
+  os::cpus_next_to("00000000:01:00.0", root);
+  os::CpuMeter meter(root, {0, 1});
+  meter.read(0);
+  as_file(bytes, "root/proc/stat");
+  const double load = meter.read(1).all.value_or(0);
+  require(load >= 0 && load <= 1, "a load is a share");
+}
+
+}  // namespace
+
+void process(std::string_view bytes) {
+  const std::string_view kind = take_until(bytes, '\n');
+  if (kind == "elf") {
+    read_executable(bytes);
+  } else if (kind == "lines") {
+    read_line_table(bytes);
+  } else if (kind == "python") {
+    read_python(bytes);
+  } else if (kind == "machine") {
+    read_machine(bytes);
+  }
+}
+
+}  // namespace gpuscope::fuzz

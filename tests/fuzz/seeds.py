@@ -1,0 +1,369 @@
+"""Each target's first inputs, cut down from tests/data: a small input runs, and mutates, better."""
+
+import gzip
+import io
+import json
+import sqlite3
+import struct
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT / "tests/data"
+
+
+def captures(pattern):
+    files = sorted((DATA / "captures").glob(pattern))
+    assert files, pattern
+    return [gzip.decompress(x.read_bytes()) if x.suffix == ".gz" else x.read_bytes() for x in files]
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"))
+
+
+def pruned(value, most):
+    """With no list longer than `most`."""
+    if isinstance(value, list):
+        return [pruned(item, most) for item in value[:most]]
+    if isinstance(value, dict):
+        return {key: pruned(item, most) for key, item in value.items()}
+    return value[:120] if isinstance(value, str) else value
+
+
+def chrome():
+    def rank(event):
+        """Steps, then the GPU's work with its calls, then the rest; each from its start."""
+        return event.get("cat", event["ph"]), event.get("ts", 0)
+
+    noise = ("External id", "Record function id", "Sequence number", "Fwd thread id", "Ev Idx")
+    for text in captures("*.json.gz"):
+        trace = json.loads(text)
+        kinds = {}
+        for event in sorted((x for x in trace["traceEvents"] if "ph" in x), key=rank):
+            event["args"] = {k: v for k, v in event.get("args", {}).items() if k not in noise}
+            kinds.setdefault((rank(event)[0], event.get("pid")), []).append(event)
+        events = [
+            compact(pruned(event, 3))
+            for (kind, _), alike in kinds.items()
+            for event in alike[: 1 if kind in ("ac2g", "fwdbwd", "Trace") else 20]
+        ]
+        devices = compact(trace.get("deviceProperties", []))
+        head = f'{{"deviceProperties":{devices},"distributedInfo":{{"rank":0}},"traceEvents":[\n'
+        yield head + "".join(f"{event},\n" for event in events) + "{}]}"
+    yield '[{"ph":"X","cat":"kernel","name":"C:\\dir\\", "pid":"GPU 0","ts":1e3,"dur":"2.5"},\n'
+
+
+def varint(stream):
+    value = shift = 0
+    while (byte := stream.read(1)[0]) >= 0x80:
+        value, shift = value | (byte & 0x7F) << shift, shift + 7
+    return value | byte << shift
+
+
+def as_varint(value, width):
+    return bytes(value >> 7 * at & 0x7F | (0x80 if at < width - 1 else 0) for at in range(width))
+
+
+def thinned(message, inside, most):
+    """With `most` of each repeated field, and with times so wide that any can take their place."""
+    stream, result, seen = io.BytesIO(message), b"", {}
+    while stream.tell() < len(message):
+        tag = varint(stream)
+        number, kind = divmod(tag, 8)
+        if kind == 0:
+            value = varint(stream)
+            field = as_varint(value, 10 if value >= 1 << 14 else 2)
+        elif kind == 2:
+            body = stream.read(varint(stream))
+            body = thinned(body, inside[number], most) if number in inside else body[:160]
+            field = as_varint(len(body), 3) + body
+        else:
+            field = stream.read(8 if kind == 1 else 4)
+        seen[number] = seen.get(number, 0) + 1
+        # A plane's tables of names stay whole.
+        if seen[number] <= most or 3 in inside:
+            result += as_varint(tag, 1 if tag < 0x80 else 2) + field
+    return result
+
+
+def xplane():
+    # Planes, with their lines of events and their tables of names.
+    layout = {1: {3: {4: {4: {}}}, 4: {2: {5: {}}}, 5: {2: {}}, 6: {}}}
+    for space in captures("*.xplane.pb.gz"):
+        yield space
+        yield thinned(space, layout, 8)
+        yield thinned(space, layout, 25)
+
+
+def listing_of(database, most):
+    def cell(value):
+        return "null" if value is None else str(value)[:80].replace(",", ";").replace("\n", " ")
+
+    lines = []
+    for (table,) in database.execute(
+        "SELECT name FROM sqlite_master WHERE type = 'table'"
+    ).fetchall():
+        rows = database.execute(
+            f"SELECT * FROM {table} LIMIT {100 if table == 'StringIds' else most}"
+        )
+        lines.append(f"#{table}," + ",".join(column[0] for column in rows.description))
+        lines += [",".join(map(cell, row)) for row in rows]
+    return "\n".join(lines) + "\n"
+
+
+def nsys():
+    rare = (
+        "#CUPTI_ACTIVITY_KIND_GRAPH_TRACE,start,end,deviceId,streamId,correlationId,graphId\n"
+        "1000,9000,0,7,1,2\n"
+        "#CUDA_GPU_MEMORY_USAGE_EVENTS,start,deviceId,bytes,memKind,memoryOperationType\n"
+        "1000,0,4096,2,0\n2000,0,4096,2,1\n"
+        "#DIAGNOSTIC_EVENT,text\nSome events were lost\n"
+    )
+    for contents in captures("*.sqlite.gz"):
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(contents)
+            with closing(sqlite3.connect(file.name)) as database:
+                yield listing_of(database, 12) + rare
+                yield listing_of(database, 60)
+        yield contents
+
+
+def ncu():
+    (by_metric,), (raw,) = captures("passes.csv.gz"), captures("passes_raw.csv.gz")
+    lines = by_metric.decode().splitlines(keepends=True)
+    yield "==PROF== Connected\n" + "".join(lines[:50])
+    yield "".join(lines[:20]).replace('","', '";"').replace(".", ",")
+    table = [line[1:-1].split('","') for line in raw.decode().splitlines() if line.startswith('"')]
+    wanted = (
+        "stalled",
+        "latency",
+        "launch__",
+        "duration",
+        "throughput.avg",
+        "tensor_cycles",
+        "display",
+    )
+    columns = [x for at, x in enumerate(zip(*table)) if at < 11 or any(y in x[0] for y in wanted)]
+    yield "".join(",".join(f'"{x}"' for x in row) + "\n" for row in list(zip(*columns))[:5])
+    yield "".join(
+        ",".join(f'"{x}"' for x in (f"{name} [{unit}]" if unit else name, *values[:3])) + "\n"
+        for name, unit, *values in columns
+    )
+    yield "==ERROR== ERR_NVGPUCTRPERM\n"
+
+
+def smi():
+    table, dmon, boxes = (captures(f"burn.{x}")[0].decode() for x in ("csv", "dmon", "txt"))
+    header, *rows = table.splitlines(keepends=True)
+    yield from (table, dmon, boxes, "".join(rows), table.replace(", ", ";").replace(".0", ",0"))
+    yield "=timestamp,index,name,utilization.gpu\n" + "".join(
+        ",".join(row.split(",")[:4]).replace(" %", "") + "\n" for row in rows
+    )
+    yield header.replace(" index,", "") + "".join(2 * row.replace(" 0,", "", 1) for row in rows)
+    yield (
+        "index, uuid, utilization.gpu [%], gpm.sm_activity [%], host.cpu [%], elapsed [s]\n"
+        + "".join(f"{at % 2}, GPU-{at % 2}, {at * 7 % 100}, 50, 20, {at / 4}\n" for at in range(24))
+    )
+
+
+def records_of(recording):
+    """As docs/recording.md has it: (process, lane, kind, numbers, text)."""
+    file = io.BytesIO(recording)
+    file.readline()
+    while head := file.read(24):
+        size, process, lane = struct.unpack("<4x3I8x", head)
+        chunk, previous = io.BytesIO(file.read(size)), {}
+        while first := chunk.read(1):
+            kind = first[0] & 0x7F
+            numbers = [varint(chunk) for _ in range(varint(chunk))]
+            for at in range(3 if kind == 10 else 2 if 10 < kind <= 16 else 0):
+                numbers[at] = previous.get((kind, at), 0) + (numbers[at] >> 1 ^ -(numbers[at] & 1))
+                previous[kind, at] = numbers[at]
+            yield (
+                process,
+                lane,
+                kind,
+                numbers,
+                chunk.read(varint(chunk)) if first[0] & 0x80 else b"",
+            )
+
+
+def sample_of(records, count):
+    """A stretch from the middle of the run, with the definitions that it uses."""
+    starts = sorted(numbers[0] for _, _, kind, numbers, _ in records if kind == 10)
+    first, last = starts[len(starts) // 2], starts[len(starts) // 2 + count]
+    used, kept = set(), []
+    for record in reversed(records):
+        process, lane, kind, numbers, _ = record
+        if kind <= 3 and (process, lane, kind, numbers[0]) not in used:
+            continue
+        if 10 <= kind <= 16 and not first <= numbers[0] <= last:
+            continue
+        if kind == 2:
+            del numbers[7:]
+        names = {
+            2: numbers[1:],
+            10: numbers[4:5],
+            11: numbers[4:5],
+            14: numbers[3:],
+            15: numbers[3:],
+        }
+        stacks = {10: numbers[5:6], 16: numbers[3::2]}
+        for defined, ids in ((1, names), (2, stacks), (3, {11: numbers[5:6]})):
+            used.update((process, lane, defined, x) for x in ids.get(kind, ()))
+        if kind != 17:
+            kept.append(record)
+    return reversed(kept)
+
+
+def recording():
+    for whole in captures("*.gpuscope.gz"):
+        yield whole[:4000]
+        records = list(records_of(whole))
+        for count in (20, 120):
+            yield (
+                b"".join(
+                    " ".join(map(str, (process, lane, kind, *numbers))).encode()
+                    + b"|%s\n" % text[:150].replace(b"\0", b"\t").replace(b"\n", b" ")
+                    for process, lane, kind, numbers, text in sample_of(records, count)
+                )
+                + b"1 2 17|a.so+0x1\ta.cu(3): f\t\n1 0 18 5|\n1 0 19|a warning\n"
+            )
+
+
+def stored(*schemas):
+    reports = (json.loads(file.read_text()) for file in sorted(DATA.glob("*.json")))
+    found = [x for x in reports if x.get("schema", "legacy").startswith(schemas)]
+    assert found, schemas
+    return found
+
+
+def bench_report():
+    yield from map(compact, stored("legacy"))
+    for whole in stored("gpuscope-bench/"):
+        keys = (
+            "schema",
+            "meta",
+            "health",
+            "system",
+            "afterwards",
+            "warnings",
+            "jitter",
+            "timeline",
+        )
+        frame = pruned({key: whole[key] for key in (*keys, "sections") if key in whole}, 4)
+        for section in sorted({case["section"] for case in whole["cases"]}):
+            cases = [case for case in whole["cases"] if case["section"] == section]
+            yield compact({**frame, "cases": cases[:4]})
+        # Sections that only a job, or a longer preset, has.
+        place = {"job": "1", "rank": 0, "ranks": 2, "turn": 0}
+        sound = next(case for case in whole["cases"] if case["value"])
+        for section, names in (
+            ("interconnect", ("peer_0", "all_reduce_1024")),
+            ("together", ("gemm", "gemm_alone")),
+            ("burn", ("gemm",)),
+        ):
+            cases = [{**sound, "section": section, "name": name} for name in names]
+            burn = {"at_s": [1, 2, 3], "rates": [5, 5, 4]}
+            yield compact(
+                {**frame, "meta": {**frame["meta"], "place": place}, "cases": cases, "burn": burn}
+            )
+
+
+def saved_report():
+    for report in stored("gpuscope-diagnosis/", "gpuscope-run-comparison/", "gpuscope-fleet/"):
+        yield compact(pruned(report, 4))
+        yield compact(pruned(report, 12))
+
+
+def small_library():
+    source = """
+        namespace n { inline int inner(volatile int* x) { return *x * *x; } }
+        extern "C" int puts(const char*);
+        extern "C" int outer(volatile int* x) { return n::inner(x) + n::inner(x + 1) + puts(""); }
+    """
+    flags = ("-g", "-O2", "-fPIC", "-shared", "-nostartfiles", "-Wl,-z,noseparate-code,-z,norelro")
+    with tempfile.TemporaryDirectory() as folder:
+        command = [ROOT / ".deps/build/bin/g++", *flags, "-o", f"{folder}/so", "-xc++", "-"]
+        subprocess.run(command, input=source, text=True, check=True)
+        return Path(folder, "so").read_bytes()
+
+
+def process():
+    yield b"elf\n" + small_library()
+    yield b"lines\n" + listing_of.__code__.co_linetable
+    for minor in range(9, 15):
+        words = struct.pack("<2Q8s", 0x030000F0 | minor << 16, 64, b"xdebugpy")
+        yield b"python\n" + words + struct.pack("<90Q", *(8 * (at * 7 % 40) for at in range(90)))
+    files = (
+        "00400000-00452000 r-xp 00001000 08:02 173521      /usr/bin/python3\n",
+        "0::/job\n4:cpu,cpuacct:/job\n",
+        "model name\t: A CPU\n",
+        "MemTotal:  16000000 kB\nMemAvailable:  8000000 kB\n",
+        "cpu 2 0 2 9 0 0 0 0\ncpu0 1 0 1 4 0 0 0 0\ncpu1 1 0 1 5 0 0 0 0\n",
+        "0-3,8\n",
+        "150000 100000\n",
+        "usage_usec 5000\n",
+        "4000000000\n",
+        "anon 1000000\n",
+        "3\n",
+        "32768K\n",
+        "cpu0 5 0 1 9 0 0 0 0\ncpu1 9 0 1 5 0 0 0 0\n",
+    )
+    yield "machine\n" + "\f".join(files)
+
+
+def text():
+    log = captures("burn.csv")[0].decode()[:300] + "µs € 𝄞"
+    for encoding in ("utf-8-sig", "utf-16", "utf-16-le"):
+        yield b"encoded\n" + log.encode(encoding)
+        yield b"encoded\n" + 2 * gzip.compress(log.encode(encoding), mtime=0) + bytes(9)
+    yield b"encoded\n\xfe\xff" + log.encode("utf-16-be")
+    summary = (DATA / "summary.csv").read_text()
+    yield "summary\n" + summary
+    yield "summary\n\ufeffA title\r\n" + summary.replace(",", ";").replace(".", ",")
+    yield from ("card\n" + compact(record) for record in stored("gpuscope-card/"))
+    report = pruned(stored("gpuscope-bench/")[0], 1)
+    card = {"index": 0, "uuid": "GPU-0", "pci_bus_id": "0:1:0.0", "is_near": True}
+    place = {"job": "1", "rank": 0, "ranks": 2, "turn": 0}
+    request = {"kind": 2, "index": 0}
+    meeting = {"section": 1, "step": 2, "text": "", "number": 0.5, "binds": False}
+    for message in (
+        [0, {"host": "a", "out": "b", "work": "c", "request": request, "cards": [card]}],
+        [0, {"system": report["system"]}],
+        [0, {"present": 2, "text": "", "number": 1, "cards_out": ["GPU-0"]}],
+        [4, {"seat": {"place": place, "neighbours": ["GPU-0"]}, "card": card}],
+        [4, {"result": report["cases"][0]}],
+        [5, {"keys": [{"path": "/a", "value": [1, 2]}]}],
+        [10, {"question": [0, meeting]}],
+        [11, {"rank": 1, "line": "[8,{}]"}],
+        [14, {"collective": 0, "count": 1024, "calls_per_sample": 1, "samples": 5}],
+    ):
+        yield "message\n" + compact(message)
+    yield "flags\nquick\ngemm,sdp pcie\npcie\ncuda:1\n10\nflash\n512,1024\n200\n5\n\n1h30m\n"
+    yield "flags\n\n\n\ncpu\n\n\n\n\n\n90s\n"
+    for value in ("1h30.5s", report["meta"]["timestamp"], "20260101_120000", "1 0 99 1 1 /a b"):
+        yield "value\n" + value
+    events = (x for text in captures("*.fixed.json.gz") for x in json.loads(text)["traceEvents"])
+    names = sorted({x["name"] for x in events if x.get("cat") in ("kernel", "python_function")})
+    yield from (f"name\n{name}" for name in names[:: len(names) // 60 + 1])
+
+
+SEEDS = {
+    target.__name__: target
+    for target in (
+        chrome,
+        xplane,
+        nsys,
+        ncu,
+        smi,
+        recording,
+        bench_report,
+        saved_report,
+        process,
+        text,
+    )
+}

@@ -1,0 +1,163 @@
+// The small parsers. The first line of the input says which.
+
+#include "support/text.hpp"
+
+#include <zlib-ng.h>
+
+#include "bench/card_record.hpp"
+#include "bench/events.hpp"
+#include "bench/plan.hpp"
+#include "diagnose/kernel_kinds.hpp"
+#include "diagnose/user_code.hpp"
+#include "fuzz/targets.hpp"
+#include "os/clock.hpp"
+#include "profile/kernel_pattern.hpp"
+#include "recording/settings.hpp"
+#include "report/csv.hpp"
+#include "support/json.hpp"
+#include "team/messages.hpp"
+#include "trace/input.hpp"
+
+namespace gpuscope::fuzz {
+namespace {
+
+std::string contents_of(std::string_view bytes) {
+  trace::Input input(as_file(bytes), {});
+  std::string contents;
+  while (input.append_to(contents)) {
+  }
+  return contents;
+}
+
+std::string as_gzip_member(std::string_view bytes) {
+  zng_stream stream{};
+  zng_deflateInit2(&stream, 1, Z_DEFLATED, 16 + MAX_WBITS, 1, Z_DEFAULT_STRATEGY);
+  std::string member(zng_deflateBound(&stream, bytes.size()), '\0');
+  stream.next_in = reinterpret_cast<const std::uint8_t*>(bytes.data());
+  stream.avail_in = static_cast<std::uint32_t>(bytes.size());
+  stream.next_out = reinterpret_cast<std::uint8_t*>(member.data());
+  stream.avail_out = static_cast<std::uint32_t>(member.size());
+  zng_deflate(&stream, Z_FINISH);
+  member.resize(stream.total_out);
+  zng_deflateEnd(&stream);
+  return member;
+}
+
+void read_encoded(std::string_view bytes) {
+  if (bytes.starts_with("\x1f\x8b")) {
+    try {
+      contents_of(bytes);
+    } catch (const Error&) {
+      return;
+    }
+  } else {
+    const std::size_t half = bytes.size() / 2;
+    require(contents_of(as_gzip_member(bytes.substr(0, half)) +
+                        as_gzip_member(bytes.substr(half))) == contents_of(bytes),
+            "a file reads the same when it is zipped");
+  }
+}
+
+void read_summary(std::string_view table) {
+  const std::vector<report::Cell> row{{"hostname", "a;b,\"c\""}, {"score", 1.5}, {"new", "=1"}};
+  std::string longer;
+  try {
+    longer = report::with_row(table, row);
+  } catch (const Error&) {
+    return;
+  }
+  require(report::with_row(longer, row).starts_with(longer), "a second row only adds a line");
+}
+
+void read_card(std::string_view bytes) {
+  try {
+    bench::read_card_record("card", as_file(bytes, "card.json").parent_path());
+  } catch (const Error&) {
+    return;
+  }
+}
+
+void read_message(const std::string& line, const auto& decode, const auto& encode) {
+  try {
+    encode(decode(line));
+  } catch (const Json::exception&) {
+    return;
+  } catch (const Error&) {
+    return;
+  }
+}
+
+// A line for each flag of `gpuscope bench`. An empty one is left out.
+void read_flags(std::string_view lines) {
+  const auto next = [&]() -> std::optional<std::string> {
+    const std::string_view line = take_until(lines, '\n');
+    return line.empty() ? std::nullopt : std::optional(std::string(line));
+  };
+  const auto next_list = [&] {
+    const std::optional<std::string> line = next();
+    return line ? std::optional(split(*line, " ")) : std::nullopt;
+  };
+  try {
+    bench::make_plan({.preset = next(),
+                      .only = next_list(),
+                      .skip = next_list().value_or(std::vector<std::string>()),
+                      .device = next().value_or("auto"),
+                      .iters = next(),
+                      .sdp = next().value_or("auto"),
+                      .llm_seq = next_list(),
+                      .search_max_ms = next(),
+                      .search_max_trials = next(),
+                      .burn = next(),
+                      .timeout = next()});
+  } catch (const UsageError&) {
+    return;
+  }
+}
+
+void read_value(const std::string& value) {
+  parse_duration(value, {{"s", 1}, {"ms", 1e-3}, {"h", 3600}});
+  if (const std::optional<std::time_t> time = os::parse_timestamp(value)) {
+    os::iso_timestamp(*time);
+  }
+  if (const std::optional<recording::Settings> settings = recording::parse_settings(value)) {
+    const std::optional<recording::Settings> again = recording::parse_settings(to_text(*settings));
+    require(again && to_text(*again) == to_text(*settings), "settings read as they were written");
+  }
+}
+
+void read_name(std::string_view name) {
+  diagnose::kind_of_kernel(name);
+  diagnose::short_name(name, 40);
+  diagnose::parse_frame(name);
+  diagnose::is_user_file(name, true);
+  diagnose::is_user_file(name, false);
+  profile::function_of(name);
+  require(profile::kernel_pattern(name).find(':') == std::string::npos, "a pattern has no colon");
+  require(printable(name).find('\x1b') == std::string::npos, "no name drives the terminal");
+}
+
+}  // namespace
+
+void text(std::string_view bytes) {
+  const std::string_view kind = take_until(bytes, '\n');
+  const std::string rest(bytes);
+  if (kind == "encoded") {
+    read_encoded(bytes);
+  } else if (kind == "summary") {
+    read_summary(bytes);
+  } else if (kind == "card") {
+    read_card(bytes);
+  } else if (kind == "message") {
+    read_message(rest, team::decode, team::encode);
+    read_message(rest, bench::decode_event, bench::encode_event);
+    read_message(rest, bench::decode_answer, bench::encode_answer);
+  } else if (kind == "flags") {
+    read_flags(bytes);
+  } else if (kind == "value") {
+    read_value(rest);
+  } else if (kind == "name") {
+    read_name(bytes);
+  }
+}
+
+}  // namespace gpuscope::fuzz
