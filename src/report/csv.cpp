@@ -144,7 +144,8 @@ std::string with_row(std::string_view table, const std::vector<Cell>& row) {
     throw Error("it is in UTF-16, or is not text");
   }
   std::string text(table.starts_with(kByteOrderMark) ? kByteOrderMark : "");
-  Table sheet = read_table(table.substr(text.size()), row);
+  const std::size_t mark_bytes = text.size();
+  Table sheet = read_table(table.substr(mark_bytes), row);
   std::vector<Record>& records = sheet.records;
   while (records.size() > sheet.header + 1 && is_blank(records.back())) {
     records.pop_back();
@@ -175,6 +176,11 @@ std::string with_row(std::string_view table, const std::vector<Cell>& row) {
     }
     text += fmt::format("{}{}", fmt::join(record.cells, std::string(1, sheet.separator)),
                         record.ending.empty() ? ending : record.ending);
+  }
+  // Our own quotes can close a stray one, and so reveal a better header than the one just used.
+  const Table again = read_table(std::string_view(text).substr(mark_bytes), row);
+  if (again.separator != sheet.separator || again.header != sheet.header) {
+    throw Error("it has more than one row of column names");
   }
   return text;
 }

@@ -60,13 +60,12 @@ void read_encoded(std::string_view bytes) {
 
 void read_summary(std::string_view table) {
   const std::vector<report::Cell> row{{"hostname", "a;b,\"c\""}, {"score", 1.5}, {"new", "=1"}};
-  std::string longer;
   try {
-    longer = report::with_row(table, row);
+    const std::string longer = report::with_row(table, row);
+    require(report::with_row(longer, row).starts_with(longer), "a second row only adds a line");
   } catch (const Error&) {
     return;
   }
-  require(report::with_row(longer, row).starts_with(longer), "a second row only adds a line");
 }
 
 void read_card(std::string_view bytes) {

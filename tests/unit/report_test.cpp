@@ -2,6 +2,7 @@
 
 #include "fakes/temporary_folder.hpp"
 #include "os/files.hpp"
+#include "report/csv.hpp"
 #include "report/table.hpp"
 #include "store/store.hpp"
 
@@ -101,6 +102,12 @@ TEST(Store, RunsInTheSameSecondKeepSeparateArchives) {
   }
   EXPECT_THAT(archived, ::testing::UnorderedElementsAre("first, done", "second"));
   EXPECT_EQ(os::read_file(first.latest()), "first, done");
+}
+
+TEST(Csv, ATableWhoseHeaderWouldChangeWithTheNewRowIsRefused) {
+  const std::vector<report::Cell> row{{"hostname", "p\"q"}, {"score", 1.5}};
+  EXPECT_THROW(report::with_row("hostname,x\nhostname;score;a;b;c\na;\"b\n", row), Error);
+  EXPECT_EQ(report::with_row("hostname,x\n", row), "hostname,x,score\n\"p\"\"q\",,1.50000\n");
 }
 
 }  // namespace
