@@ -36,6 +36,8 @@ class Session {
 
   // Asks the card what holds its clocks back. Call it while the load has only just ended.
   void note_throttling() const;
+  // For a case that may outlast --timeout: the device still answers.
+  void show_life() const { emit_(KeysPublished{}); }
   void warn(const std::string& text) const { emit_(Warning{text}); }
 
   // Throws Unsupported in a run of one device.

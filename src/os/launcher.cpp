@@ -10,13 +10,16 @@
 namespace gpuscope::os {
 namespace {
 
+bool is_under_mpirun() {
+  return environment_variable("OMPI_COMM_WORLD_RANK") || environment_variable("MPI_LOCALRANKID");
+}
+
 std::optional<std::string> job_name() {
   std::optional<std::string> name = environment_variable("PMIX_NAMESPACE");
   const auto job = environment_variable("SLURM_JOB_ID");
   const auto step = environment_variable("SLURM_STEP_ID");
   // An mpirun within a job starts some ranks in a step and others outside it.
-  if (job && step && !environment_variable("OMPI_COMM_WORLD_RANK") &&
-      !environment_variable("MPI_LOCALRANKID")) {
+  if (job && step && !is_under_mpirun()) {
     name = *job + "." + *step;
   }
   if (name) {
@@ -47,7 +50,7 @@ std::optional<Rank> launched_rank() {
       const auto local_number =
           std::clamp<std::int64_t>(parse_integer(local).value_or(0), 0, *number);
       return Rank{static_cast<int>(*number), static_cast<int>(*count), job_name(),
-                  static_cast<int>(local_number)};
+                  static_cast<int>(local_number), is_under_mpirun()};
     }
   }
   return std::nullopt;

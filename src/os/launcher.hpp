@@ -11,6 +11,7 @@ struct Rank {
   int count = 0;
   std::optional<std::string> job;  // The same for all of them, and fit for a file's name.
   int local_number = 0;            // Among those of this machine.
+  bool by_mpirun = false;          // And not by srun.
 };
 
 // Nothing for a process that is alone.

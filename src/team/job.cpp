@@ -68,7 +68,7 @@ class Switchboard {
       return go_on_without_absentees();
     }
     if (connected->failure) {
-      return audience_->run_alone(connected->failure);
+      return go_on_without_mpi(rank, *connected->failure);
     }
     const Hello hello = hello_for(*job_);
     if (own_rank_ != 0) {
@@ -104,6 +104,18 @@ class Switchboard {
     return std::nullopt;
   }
 
+  // The others may have an MPI and wait in it, so that they measure that much later.
+  int go_on_without_mpi(const os::Rank& rank, const std::string& failure) {
+    const int status = audience_->run_alone(failure);
+    if (rank.by_mpirun && os::stop_signal() == 0) {
+      audience_->warned(fmt::format(
+          "rank {} stays for {} s, or mpirun would end the others before they have measured",
+          own_rank_, start_limit_s() + job_->plan.silence_s));
+      linger(start_limit_s());
+    }
+    return status;
+  }
+
   // MPI does not tell whom it waits for, but the folder shows who has measured meanwhile.
   int go_on_without_absentees() {
     const auto since = std::filesystem::file_time_type::clock::now() -
@@ -131,8 +143,8 @@ class Switchboard {
   }
 
   // A launcher ends the job when one rank exits without MPI's leave, and others may still measure.
-  void linger() const {
-    const double until_s = os::monotonic_s() + job_->plan.silence_s;
+  void linger(double head_start_s = 0) const {
+    const double until_s = os::monotonic_s() + head_start_s + job_->plan.silence_s;
     while (os::monotonic_s() < until_s && os::stop_signal() == 0) {
       os::sleep_s(kPollMs / 1e3);
     }

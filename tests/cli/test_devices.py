@@ -2,6 +2,9 @@
 
 import ctypes
 import json
+import os
+import signal
+import subprocess
 from pathlib import Path
 
 import jsonschema
@@ -119,6 +122,16 @@ def test_a_burn_covers_most_of_the_memory_for_its_time(with_backends):
     assert burn["at_s"][-1] >= 1.5
     assert min(burn["rates"]) <= burn["tflops"] <= max(burn["rates"])
     assert "Rate through the burn" in Path("gpuscope-results/report.html").read_text()
+
+
+def test_a_burn_that_reports_seldom_has_not_hung(with_backends, start):
+    """An hour's burn gives a rate every 12 s."""
+    arguments = ("bench", "--burn", "1h", "--timeout", "5s")
+    burn = start(with_backends(99).path, *arguments, env={**os.environ, **WORKING})
+    with pytest.raises(subprocess.TimeoutExpired):
+        burn.wait(9)
+    burn.send_signal(signal.SIGINT)
+    assert burn.wait(60) == 128 + signal.SIGINT
 
 
 def test_heat_is_reported_without_an_energy_window(with_backends):

@@ -179,3 +179,12 @@ def test_without_mpi_each_rank_measures_on_its_own(gpuscope):
     assert gpuscope.run("report", "job/rank0", "job/rank1", "--out", "all").returncode == 0
     assert statuses(fleet_in("all")) == {0: "complete", 1: "complete"}
     assert "MPI" not in gpuscope.run("bench", *BRIEF, "--alone", env=env).stderr
+
+
+@BOTH
+def test_a_rank_without_mpi_does_not_end_the_others(gpuscope, kind):
+    lacks = '[ "$RANK" != 1 ] || export GPUSCOPE_MPI=libnone.so'
+    job = launch(gpuscope, 3, *BRIEF, "--timeout", "5s", kind=kind, before=lacks)
+    _, errors = finish(job, status=None)
+    assert errors.count("no MPI library was found") == 1
+    assert [own_report(rank)["meta"]["status"] for rank in range(3)] == ["complete"] * 3

@@ -41,6 +41,7 @@ measure::Timing keep_burning(Session& session, Burn& burn, const Metric& metric)
     while (now_s < from_s + stretch_s) {
       measure::repeated(one, batch)();
       burn.require_no_difference();
+      session.show_life();
       now_s = timer.now_s() - start_s;
     }
     timing.samples_ms.push_back(1e3 * (now_s - from_s) /
