@@ -8,6 +8,7 @@ CUDA_ARCH ?=
 ARGS ?=
 # The interpreter that `wheel` is for, and that has PyTorch for `versus` and `agree`.
 PYTHON ?= python3
+# Not for `wheel`, which pip builds in build/.
 BUILD_DIR ?= build
 # Where `install` puts bin/, include/, lib/ and python/.
 PREFIX ?= $(HOME)/.local/opt/gpuscope

@@ -53,19 +53,15 @@ std::string driver_too_old(int driver_version, int major) {
 }
 
 // Those of them that this machine can run.
-Maybe<std::vector<int>> usable_cuda_majors() {
-  const Maybe<int> driver_version = driver_cuda_version();
-  if (!driver_version) {
-    return Missing{driver_version.reason()};
-  }
+Maybe<std::vector<int>> usable_cuda_majors(int driver_version) {
   const std::vector<int> built = built_cuda_majors();
   if (built.empty()) {
     return Missing{"this build has no CUDA backend; build it again with `make CUDA=on`"};
   }
   std::vector<int> majors = built;
-  std::erase_if(majors, [&](int major) { return major > *driver_version / 1000; });
+  std::erase_if(majors, [&](int major) { return major > driver_version / 1000; });
   if (majors.empty()) {
-    return Missing{driver_too_old(*driver_version, built.back())};
+    return Missing{driver_too_old(driver_version, built.back())};
   }
   constexpr int kOldestCardOfCuda13 = 75;
   if (majors.size() > 1 &&
@@ -82,11 +78,15 @@ struct CudaChoice {
 
 // The best folder that has a cuBLAS decides the version.
 CudaChoice choose_cuda_backend() {
-  const Maybe<std::vector<int>> majors = usable_cuda_majors();
+  const Maybe<int> driver_version = driver_cuda_version();
+  if (!driver_version) {
+    return {Missing{driver_version.reason()}};
+  }
+  const Maybe<std::vector<int>> majors = usable_cuda_majors(*driver_version);
   if (!majors) {
     return {Missing{majors.reason()}};
   }
-  const int driver_major = *driver_cuda_version() / 1000;
+  const int driver_major = *driver_version / 1000;
   // Without a cuBLAS, the user is about to install the wheel.
   CudaChoice choice{Missing{not_found(NvidiaLibrary::cublas, majors->front())},
                     CudaSetting{majors->front(), driver_major, true}};

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <new>
 #include <span>
 
 #include "cli/commands.hpp"
@@ -111,6 +112,10 @@ int main(int argc, char** argv) {
   try {
     gpuscope::os::outlive_closed_pipes();
     return gpuscope::cli::run_command(argc, argv);
+  } catch (const std::bad_alloc&) {
+    gpuscope::cli::Console().error(
+        "the host's memory ran out; free some, or raise the limit of `ulimit -v` or the container");
+    return gpuscope::cli::kExitBadUsage;
   } catch (const std::exception& error) {
     gpuscope::cli::Console().error(error.what());
     return gpuscope::cli::kExitBadUsage;

@@ -73,8 +73,7 @@ Folders toolkit_library_folders() {
       roots.push_back(nvcc.parent_path().parent_path());
     }
   }
-  roots.insert(roots.end(),
-               {"/usr/local/cuda", "/usr/local/cuda-13", "/usr/local/cuda-12", "/opt/cuda"});
+  std::ranges::copy(usual_toolkits(), std::back_inserter(roots));
   Folders folders;
   for (const fs::path& root : roots) {
     folders.insert(folders.end(), {root / "lib64", root / "lib", root / "extras/CUPTI/lib64"});

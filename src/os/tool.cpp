@@ -54,11 +54,11 @@ std::vector<fs::path> nvidia_tool_folders(const std::string& name, const fs::pat
     add_toolkit(chosen);
     return folders;
   }
-  add_toolkit(root / "usr/local/cuda");
+  const std::vector<fs::path> toolkits = usual_toolkits(root);
+  add_toolkit(toolkits.front());
   add(folders_named(root / "opt/nvidia" / product, ""));
   add(folders_named(root / "opt/nvidia" / (product + "-cli"), ""));
-  std::ranges::for_each(folders_named(root / "usr/local", "cuda-"), add_toolkit);
-  add_toolkit(root / "opt/cuda");
+  std::for_each(std::next(toolkits.begin()), toolkits.end(), add_toolkit);
   if (name == "ncu") {
     add(folders_named(root / "usr/local", "NVIDIA-Nsight-Compute"));
   }
@@ -118,6 +118,13 @@ bool comes_true_within(double limit_s, const auto& condition) {
 }
 
 }  // namespace
+
+std::vector<fs::path> usual_toolkits(const fs::path& root) {
+  std::vector<fs::path> toolkits = folders_named(root / "usr/local", "cuda-");
+  toolkits.insert(toolkits.begin(), root / "usr/local/cuda");
+  toolkits.push_back(root / "opt/cuda");
+  return toolkits;
+}
 
 std::optional<fs::path> find_nvidia_tool(const std::string& name, const fs::path& root) {
   const std::vector<std::string> on_path = split(environment_variable("PATH").value_or(""), ":");

@@ -8,6 +8,9 @@
 // Other people's programs. None is given a shell or any input, and both its streams go to `output`.
 namespace gpuscope::os {
 
+// Where CUDA toolkits are installed below `root`: the default one, and then the newest first.
+std::vector<std::filesystem::path> usual_toolkits(const std::filesystem::path& root = "/");
+
 // "ncu" or "nsys": on the PATH, else under CUDA_HOME if that is set, else the newest in the usual
 // places below `root`.
 std::optional<std::filesystem::path> find_nvidia_tool(const std::string& name,
