@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <set>
+#include <utility>
 
 namespace gpuscope::diagnose {
 namespace {
@@ -12,6 +13,7 @@ using Places = std::vector<std::size_t>;
 // A symbol that comes once in each repeat, or every few times in each.
 struct Anchor {
   Places places;
+  std::size_t stride = 1;  // How often it comes in a repeat.
   std::size_t length = 0;
   std::size_t regular = 0;  // Stretches between its places that have about that length.
 
@@ -49,7 +51,7 @@ bool contents_agree(std::span<const Token> tokens, const Anchor& anchor) {
 
 std::optional<Anchor> anchor_of(std::span<const Token> tokens, const Places& all,
                                 std::size_t stride) {
-  Anchor anchor;
+  Anchor anchor{.stride = stride};
   Places lengths;
   for (std::size_t at = 0; at < all.size(); at += stride) {
     anchor.places.push_back(all[at]);
@@ -108,30 +110,31 @@ std::vector<Anchor> anchors_in(std::span<const Token> tokens) {
   return anchors;
 }
 
-std::size_t kinds_of_kernel(std::span<const Token> tokens, const Anchor& anchor) {
-  const std::size_t middle = (anchor.places.size() - 1) / 2;
+// One of the usual length, from the middle where that has one.
+std::span<const Token> usual_repeat(std::span<const Token> tokens, const Anchor& anchor) {
+  std::size_t at = (anchor.places.size() - 1) / 2;
+  while (!is_about(anchor.places[at + 1] - anchor.places[at], anchor.length)) {
+    ++at;  // The last one has that length.
+  }
+  return tokens.subspan(anchor.places[at], anchor.places[at + 1] - anchor.places[at]);
+}
+
+std::size_t kinds_of_kernel(std::span<const Token> repeat) {
   std::set<std::uint32_t> kinds;
-  for (std::size_t at = anchor.places[middle]; at < anchor.places[middle + 1]; ++at) {
-    if (tokens[at].is_kernel) {
-      kinds.insert(tokens[at].symbol);
+  for (const Token& token : repeat) {
+    if (token.is_kernel) {
+      kinds.insert(token.symbol);
     }
   }
   return kinds.size();
 }
 
-// Every fourth place of a kernel that comes twice in a step is regular too, and marks nothing.
-bool only_repeats(std::span<const Token> tokens, const Anchor& outer, std::size_t inner_length) {
-  std::size_t alike = 0;
-  for (std::size_t at = 0; at + 1 < outer.places.size(); ++at) {
-    const auto repeat = tokens.subspan(outer.places[at], outer.places[at + 1] - outer.places[at]);
-    alike += repeat.size() >= 2 * inner_length && repeat.size() % inner_length == 0 &&
-                     std::ranges::equal(repeat.subspan(inner_length),
-                                        repeat.first(repeat.size() - inner_length), {},
-                                        &Token::symbol, &Token::symbol)
-                 ? 1
-                 : 0;
-  }
-  return 2 * alike >= outer.places.size();
+// Every fifth place of a kernel that comes twice in a step is regular too, and marks nothing: the
+// inner repeats alone hold about as many of it as the outer one does.
+bool follows_from(std::span<const Token> inner, const Anchor& outer, std::uint32_t symbol) {
+  const auto in_each = static_cast<std::size_t>(std::ranges::count(inner, symbol, &Token::symbol));
+  const auto [less, more] = std::minmax({in_each * outer.length, outer.stride * inner.size()});
+  return outer.stride > 1 && 4 * less >= 3 * more;
 }
 
 const Anchor& outermost(std::span<const Token> tokens, std::vector<Anchor>& anchors) {
@@ -150,21 +153,25 @@ const Anchor& outermost(std::span<const Token> tokens, std::vector<Anchor>& anch
     });
     return std::pair(std::ranges::max_element(first, end, {}, &Anchor::regular), end);
   };
-  auto [best, rest] = best_from(anchors.begin());
+  auto first = anchors.begin();
+  auto [best, rest] = best_from(first);
   // A loop that logs every 50 steps repeats every 50, but adds next to nothing to a whole model's
   // step.
   constexpr std::size_t kKindsInAModel = 16;
   constexpr std::size_t kKindsInALog = 3;
   while (rest != anchors.end()) {
     const auto [inner, after] = best_from(rest);
-    const std::size_t kinds = kinds_of_kernel(tokens, *inner);
+    const std::span<const Token> repeat = usual_repeat(tokens, *inner);
+    const std::size_t kinds = kinds_of_kernel(repeat);
     const bool only_logs = kinds >= kKindsInAModel && best->length >= 3 * inner->length &&
-                           kinds_of_kernel(tokens, *best) <= kinds + kKindsInALog;
-    if (!only_logs && !only_repeats(tokens, *best, inner->length)) {
+                           kinds_of_kernel(usual_repeat(tokens, *best)) <= kinds + kKindsInALog;
+    if (!only_logs && !std::all_of(first, rest, [&](const Anchor& outer) {
+          return follows_from(repeat, outer, tokens[outer.places.front()].symbol);
+        })) {
       break;
     }
     best = inner;
-    rest = after;
+    first = std::exchange(rest, after);
   }
   return *best;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <random>
 
 #include "diagnose/period.hpp"
 #include "diagnose/study.hpp"
@@ -43,6 +44,45 @@ TEST(Period, NeedsNoKernelThatRunsOnlyOnce) {
 
 TEST(Period, ALogEveryFewStepsIsNoStep) {
   EXPECT_EQ(repeats_in(times(4, times(5, "abcdefghijklmnopqrst") + "Z")).size(), 21U);
+}
+
+// Its kernels come up to 12 times a step. An autotuner has tried a third of them before the loop, a
+// burst may begin in the middle of a step, and now and then a step has a token more.
+std::vector<Token> tuned_loop(std::mt19937& generator, std::size_t& step_length) {
+  const auto up_to = [&](std::size_t most) {
+    return static_cast<std::uint32_t>(generator() % (most + 1));
+  };
+  const std::uint32_t kinds = 20 + up_to(180);
+  std::vector<Token> step;
+  std::vector<Token> tokens;
+  for (std::uint32_t kind = 0; kind < kinds; ++kind) {
+    for (std::uint32_t left = up_to(1) == 0 ? 1 : 2 + up_to(10); left > 0; --left) {
+      step.insert(step.begin() + up_to(step.size()), {kind, true});
+    }
+    for (std::uint32_t left = up_to(2) == 0 ? up_to(20) : 0; left > 0; --left) {
+      tokens.insert(tokens.end(), {{kinds + up_to(3), true}, {kind, true}});
+    }
+  }
+  step_length = step.size();
+  for (std::uint32_t left = 10 + up_to(50); left > 0; --left) {
+    tokens.insert(tokens.end(), step.begin() + (up_to(60) == 0 ? up_to(step.size()) : 0),
+                  step.end());
+    if (up_to(3) == 0) {
+      tokens.insert(tokens.end() - up_to(step.size()), {kinds + 4, false});
+    }
+  }
+  return tokens;
+}
+
+TEST(Period, SeveralStepsAreNotTakenForOne) {
+  for (std::uint32_t seed = 0; seed < 100; ++seed) {
+    std::mt19937 generator(seed);
+    std::size_t step_length = 0;
+    const Places starts = find_repeats(tuned_loop(generator, step_length));
+    ASSERT_GT(starts.size(), 2U) << seed;
+    EXPECT_LT(starts.back() - starts.front(), (starts.size() - 1) * step_length * 3 / 2) << seed;
+    EXPECT_GT(starts.back() - starts.front(), (starts.size() - 1) * step_length * 3 / 4) << seed;
+  }
 }
 
 TEST(Period, NothingRepeatsByChance) {
