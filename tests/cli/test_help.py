@@ -1,5 +1,6 @@
 """--help, --version and the shells' completion."""
 
+import os
 import re
 import shlex
 import shutil
@@ -65,6 +66,20 @@ def test_bash_completes_lists_and_leaves_the_profiled_program_alone(gpuscope):
     assert offers(gpuscope, "bash", "bench --only gemm,pc") == {"gemm,pcie"}
     assert "xargs" in offers(gpuscope, "bash", "profile -- xar")
     assert offers(gpuscope, "bash", "profile -- python --") == set()
+
+
+def test_zsh_takes_the_script(gpuscope):
+    if not shutil.which("zsh"):
+        pytest.skip("no zsh")
+    write("script", gpuscope.run("completion", "zsh").stdout)
+    code = "source ./script; print $_comps[gpuscope]"
+    done = subprocess.run(
+        ["zsh", "-fc", code],
+        env={"HOME": ".", "PATH": os.environ["PATH"]},
+        capture_output=True,
+        check=True,
+    )
+    assert (done.stderr, done.stdout.split()[-1]) == (b"", b"_gpuscope")
 
 
 def test_an_unknown_shell(gpuscope):
