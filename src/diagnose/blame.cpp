@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "diagnose/lock_holder.hpp"
 #include "diagnose/user_code.hpp"
 #include "support/text.hpp"
 
@@ -163,6 +164,33 @@ class Ballot {
   double looks_ = 0;
 };
 
+std::optional<Blame> blame_another_thread(const Study& study,
+                                          std::span<const Slice* const> slices) {
+  std::vector<const HostCall*> stalled;
+  for (const Slice* slice : slices) {
+    if (const HostCall* const call = &study.run->graph.calls[slice->call];
+        slice->in_stall && (stalled.empty() || stalled.back() != call)) {
+      stalled.push_back(call);
+    }
+  }
+  const Stacks& stacks = study.run->stacks;
+  std::erase_if(stalled, [&](const HostCall* call) {
+    const Ns middle_ns = call->pause_start_ns + call->pause_ns() / 2;
+    return stacks.hint_of(stacks.user_stack_at(call->thread, middle_ns)) != Hint::none;
+  });
+  const std::vector<const Range*> stack = find_lock_holder(study, stalled);
+  if (stack.empty()) {
+    return std::nullopt;
+  }
+  const std::optional<Where> where = stacks.where_in(stack);
+  const std::string& innermost = study.timeline().names[stack.back()->name];
+  return Blame{where,
+               where ? "on another thread"
+                     : "on another thread, in " + shortened(call_text(innermost), kLongestName),
+               contains_any(innermost, {"/_utils/pin_memory.py"}) ? Hint::locked_out_by_pinning
+                                                                  : Hint::locked_out};
+}
+
 }  // namespace
 
 Blame blame(const Study& study, Cause cause) {
@@ -198,7 +226,10 @@ Blame blame(const Study& study, Cause cause) {
     ballot.look(call.thread, moment_of(call, **slice, (*slice)->start_ns + target_ns - passed_ns),
                 surroundings(study, **slice));
   }
-  return ballot.result();
+  const Blame own = ballot.result();
+  return cause == Cause::host_stall && study.timeline().recorded && own.hint == Hint::none
+             ? blame_another_thread(study, slices).value_or(own)
+             : own;
 }
 
 Blame blame(const Study& study, std::uint32_t thread, std::span<const Span> spans) {

@@ -101,7 +101,8 @@ void diagnose_timelines(const trace::Trace& trace, const Bounds& bounds, Outcome
     diagnosis.recording = {recorded->command, recorded->host, std::ssize(recorded->bursts),
                            recorder_share(*run->timeline)};
   }
-  diagnosis.kernels = kernel_table(*run);
+  diagnosis.kernels =
+      kernel_table(*run, study ? std::optional(study->rhythm.steady) : std::nullopt);
   const bool is_traced = traces_the_gpu(*run->timeline, diagnosis);
   if (const std::optional<Finding> unused = is_traced ? find_gpu_unused(*run) : std::nullopt;
       unused || !is_traced) {

@@ -107,6 +107,7 @@ struct Kernel {
   std::optional<double> compute_throughput;
   std::optional<double> memory_throughput;
   std::optional<std::vector<StallReason>> stall_reasons;
+  std::optional<bool> outside_loop;  // It matters only outside the steady part, as an autotuner's.
 };
 
 struct Straggler {
@@ -164,6 +165,17 @@ struct Diagnosis {
   std::optional<Series> series;
   std::vector<Block> typical_step;
   std::vector<std::string> warnings;
+
+  // The heaviest that are worth looking at.
+  std::vector<Kernel> kernels_of_the_loop(std::size_t most) const {
+    std::vector<Kernel> heaviest;
+    for (const Kernel& kernel : kernels) {
+      if (kernel.outside_loop != true && heaviest.size() < most) {
+        heaviest.push_back(kernel);
+      }
+    }
+    return heaviest;
+  }
 
   // Null if there is none. A saved `subject` may be any number.
   const DeviceUse* subject_device() const {

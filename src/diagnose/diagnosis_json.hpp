@@ -108,6 +108,7 @@ void fields(const auto& io, Is<Kernel> auto& kernel) {
   io("compute_throughput", kernel.compute_throughput);
   io("memory_throughput", kernel.memory_throughput);
   io("stall_reasons", kernel.stall_reasons);
+  io("outside_loop", kernel.outside_loop);
 }
 
 void fields(const auto& io, Is<Straggler> auto& straggler) {

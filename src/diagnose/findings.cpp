@@ -42,7 +42,7 @@ std::optional<std::string> excuse_for(const Study& study, Cause cause, const Fin
         format_percent(finding.share));
   }
   if (cause == Cause::sync_stall && finding.share < 2 * kLeastShare && study.rhythm.step &&
-      is_whole_model(study) && static_cast<double>(round_trips(study)) <= study.steps()) {
+      is_whole_model(study) && reads_only_between_steps(study)) {
     return fmt::format(
         "reading each step's result takes {} of the time, which is usual and makes no finding",
         format_percent(finding.share));
@@ -92,8 +92,7 @@ void add_findings(const Study& study, Diagnosis& diagnosis) {
     finding.place = blamed.place;
     explain(study, blamed, finding);
     if (study.rhythm.step) {
-      finding.evidence = "In an average step, " + lower_case(finding.evidence.substr(0, 1)) +
-                         finding.evidence.substr(1);
+      finding.evidence = "In an average step, " + as_clause(finding.evidence);
     }
     if (cause == Cause::launch_bound && !study.timeline().recorded) {
       finding.caveat = kDistortion;

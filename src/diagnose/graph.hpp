@@ -19,7 +19,7 @@ inline constexpr Index kNone = UINT32_MAX;
 struct HostCall : Span {
   Ns pause_start_ns = 0;
   Ns stalled_ns = 0;       // The part of the pause that is more than dispatch. It comes first.
-  Ns tracing_ns = 0;       // About this much of the pause went to recording Python frames.
+  Ns tracing_ns = 0;       // About this much of the pause went to recording frames and operators.
   Ns recorder_ns = 0;      // This much of the call went to gpuscope's recorder.
   Index before = kNone;    // The call whose end starts the pause, on any such thread.
   Index awaited = kNone;   // The activity whose end let it return.

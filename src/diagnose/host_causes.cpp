@@ -281,18 +281,27 @@ class PauseJudge {
   Ns shortest_stall_ns_ = kShortestStallNs;
 };
 
-// The least that recording a call to Python, and to a built-in, was seen to cost.
+// The least that recording a call to Python, to a built-in and to an operator was seen to cost.
+// Operators count within stalls alone, since the replay allows for those of dispatch.
 void estimate_tracing(const Timeline& timeline, Graph& graph) {
   constexpr Ns kFrameNs = 1000;
   constexpr Ns kBuiltInNs = 150;
+  constexpr Ns kOperatorNs = 800;
   auto call = graph.calls.begin();
   for (const Range& range : timeline.ranges) {
     call = std::find_if(call, graph.calls.end(),
                         [&](const HostCall& one) { return one.start_ns > range.start_ns; });
-    if (call != graph.calls.end() && range.kind == trace::RangeKind::frame) {
-      const Ns cost_ns = contains_any(timeline.names[range.name], {"): "}) ? kFrameNs : kBuiltInNs;
-      call->tracing_ns = std::min(call->tracing_ns + cost_ns, call->pause_ns() / 2);
+    if (call == graph.calls.end()) {
+      break;
     }
+    Ns cost_ns = 0;
+    if (range.kind == trace::RangeKind::frame) {
+      cost_ns = contains_any(timeline.names[range.name], {"): "}) ? kFrameNs : kBuiltInNs;
+    } else if (range.kind == trace::RangeKind::operation && call->stalled_ns > 0 &&
+               timeline.profiler == trace::Profiler::pytorch) {
+      cost_ns = kOperatorNs;
+    }
+    call->tracing_ns = std::min(call->tracing_ns + cost_ns, call->pause_ns() / 2);
   }
 }
 

@@ -10,6 +10,7 @@ struct Tally {
   const trace::Activity* longest = nullptr;
   std::int64_t calls = 0;
   double total_s = 0;
+  double steady_s = 0;
   double occupancy_sum = 0;
   double occupancy_weight = 0;
 };
@@ -76,10 +77,11 @@ Kernel row_of(const Run& run, const Tally& tally) {
 
 }  // namespace
 
-std::vector<Kernel> kernel_table(const Run& run) {
+std::vector<Kernel> kernel_table(const Run& run, const std::optional<Span>& steady) {
   const trace::Timeline& timeline = *run.timeline;
   std::map<trace::NameId, Tally> tallies;
   double total_s = 0;
+  double steady_s = 0;
   for (const trace::Activity& kernel : timeline.activities) {
     if (kernel.work != trace::Work::kernel) {
       continue;
@@ -92,6 +94,10 @@ std::vector<Kernel> kernel_table(const Run& run) {
     ++tally.calls;
     tally.total_s += length_s;
     total_s += length_s;
+    if (steady && kernel.end_ns > steady->start_ns && kernel.start_ns < steady->end_ns) {
+      tally.steady_s += length_s;
+      steady_s += length_s;
+    }
     if (const std::optional<double> occupancy =
             occupancy_of(timeline.shapes[kernel.shape], timeline.devices.at(kernel.device))) {
       tally.occupancy_sum += *occupancy * std::max(length_s, 1e-9);
@@ -103,6 +109,9 @@ std::vector<Kernel> kernel_table(const Run& run) {
   for (const auto& [name, tally] : tallies) {
     table.push_back(row_of(run, tally));
     table.back().share = total_s > 0 ? std::optional(tally.total_s / total_s) : std::nullopt;
+    if (steady_s > 0) {
+      table.back().outside_loop = 4 * tally.steady_s / steady_s < tally.total_s / total_s;
+    }
   }
   std::ranges::sort(table, [](const Kernel& a, const Kernel& b) {
     return std::tie(b.total_s, a.name) < std::tie(a.total_s, b.name);

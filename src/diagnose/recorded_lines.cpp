@@ -69,6 +69,14 @@ RecordedLines::Sighting RecordedLines::look_for_user(std::uint32_t thread, Ns ti
   return own.stack != 0 || threads_[thread].has_frames ? own : look(main_thread_, time_ns);
 }
 
+std::span<const trace::Glimpse* const> RecordedLines::glimpses(std::uint32_t thread,
+                                                               const trace::Span& span) const {
+  const auto first_from = [&](Ns time_ns) {
+    return std::ranges::lower_bound(threads_[thread].glimpses, time_ns, {}, &trace::Glimpse::at_ns);
+  };
+  return {first_from(span.start_ns), first_from(std::max(span.start_ns, span.end_ns))};
+}
+
 std::uint32_t RecordedLines::next_called_stack(Ns time_ns) const {
   const std::vector<const trace::Call*>& calls = threads_[main_thread_].calls;
   const auto next = std::ranges::lower_bound(calls, time_ns, {}, &trace::Call::start_ns);

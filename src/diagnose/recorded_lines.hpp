@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "trace/trace.hpp"
@@ -21,6 +22,9 @@ class RecordedLines {
   Sighting look(std::uint32_t thread, trace::Ns time_ns) const;
   // The same, but the main thread stands in for one that has no frames, as in a backward pass.
   Sighting look_for_user(std::uint32_t thread, trace::Ns time_ns) const;
+
+  std::span<const trace::Glimpse* const> glimpses(std::uint32_t thread,
+                                                  const trace::Span& span) const;
 
   // That of the main thread's next call, or 0.
   std::uint32_t next_called_stack(trace::Ns time_ns) const;

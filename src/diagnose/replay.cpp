@@ -11,7 +11,8 @@ using trace::Timeline;
 constexpr double kNever = -1e18;
 // From one queued kernel's end to the next one's start, as a profiler sees it.
 constexpr Ns kHandoverNs = 1200;
-constexpr Ns kHandoverInAGraphNs = 700;
+// What a graph takes with no profiler, for each kernel, beyond its traced length: 0.1 to 0.3 µs.
+constexpr Ns kHandoverInAGraphNs = 250;
 constexpr Ns kGraphLaunchNs = 12 * trace::kMicrosecond;
 constexpr Ns kHeldBackNs = 20 * trace::kMicrosecond;
 // Under autocast most, not all, element-wise kernels move half the bytes.

@@ -21,7 +21,10 @@ enum class Hint : std::uint8_t {
   compiling,
   communicating,
   waiting,
-  profiling
+  profiling,
+  // No name gives these: another thread has the interpreter's lock.
+  locked_out,
+  locked_out_by_pinning
 };
 
 // Answers what a host thread was doing at a moment.

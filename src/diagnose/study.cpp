@@ -104,11 +104,13 @@ std::string Study::count_text(std::size_t count, std::string_view noun) const {
                    : fmt::format("{} {}s", format_significant(each, 2), noun));
 }
 
-const trace::Activity* Study::heaviest(Cause cause) const {
+const trace::Activity* Study::heaviest(
+    Cause cause, const std::function<bool(const trace::Activity&)>& counts) const {
   std::map<trace::NameId, std::pair<Ns, Index>> by_name;
   std::pair<Ns, Index> most{0, kNone};
   for (const Slice& slice : attribution.slices) {
-    if (slice.cause == cause && slice.activity != kNone) {
+    if (slice.cause == cause && slice.activity != kNone &&
+        (!counts || counts(timeline().activities[slice.activity]))) {
       auto& [total_ns, longest] =
           by_name.try_emplace(timeline().activities[slice.activity].name, 0, slice.activity)
               .first->second;

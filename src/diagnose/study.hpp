@@ -45,8 +45,9 @@ struct Study {
   std::string count_text(std::size_t count, std::string_view noun) const;
   double steps() const;
 
-  // The kernel that has most of the time of this cause.
-  const trace::Activity* heaviest(Cause cause) const;
+  // The kernel that has most of the time of this cause, among those that `counts`, if it is given.
+  const trace::Activity* heaviest(
+      Cause cause, const std::function<bool(const trace::Activity&)>& counts = nullptr) const;
 
   const Run* run;
   int device;

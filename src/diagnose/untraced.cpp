@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "diagnose/bursts.hpp"
 #include "diagnose/findings.hpp"
@@ -100,6 +101,43 @@ bool find_dips(const Study& study, std::span<const Span> bursts, std::vector<Poi
     }
   }
   return true;
+}
+
+// As when a loader's queue is still full in the first burst, and runs dry later.
+std::optional<std::string> doubt_the_bursts(const Study& study, std::span<const Point> points,
+                                            const RareStalls& stalls) {
+  constexpr std::size_t kFewestRows = 10;
+  constexpr double kLeastDifference = 0.1;
+  constexpr Ns kBlurNs = 300 * trace::kMillisecond;
+  const Ns end_ns = study.rhythm.steady.start_ns + std::llround(1e9 * stalls.loop_s);
+  std::vector<double> traced;
+  std::vector<double> untraced;
+  for (const Point& point : points) {
+    const Span read{point.at_ns - kBlurNs, point.at_ns + kBlurNs};
+    if (read.end_ns < end_ns && std::ranges::none_of(
+                                    stalls.spans,
+                                    [&](const Span& stall) {
+                                      return stall.start_ns < read.end_ns &&
+                                             read.start_ns < stall.end_ns;
+                                    })) {
+      (overlapping(study.rhythm.parts, {point.at_ns - 1, point.at_ns}).empty() ? untraced : traced)
+          .push_back(point.utilization);
+    }
+  }
+  if (std::min(traced.size(), untraced.size()) < kFewestRows) {
+    return std::nullopt;
+  }
+  const auto mean = [](const std::vector<double>& values) {
+    return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+  };
+  // Tracing itself leaves a launch-bound GPU idler, so only the other way round is a sign.
+  if (mean(traced) - mean(untraced) < kLeastDifference) {
+    return std::nullopt;
+  }
+  return fmt::format(
+      "the sensors read {} busy in the traced steps but {} between them, so the others are slower "
+      "than this report says; record later ones with --delay, or all with --full",
+      format_percent(mean(traced)), format_percent(mean(untraced)));
 }
 
 std::optional<double> diluted(std::optional<double> speedup, double kept, double also_saved) {
@@ -210,7 +248,10 @@ void add_untraced_time(const Study& study, const std::vector<trace::GpuLog>& log
   const Ns end_ns = std::min(study.timeline().end_ns, bounds.to_ns.value_or(INT64_MAX));
   const bool covers = !points.empty() && points.front().at_ns < steady.start_ns + kSlackNs &&
                       points.back().at_ns > end_ns - kSlackNs;
-  const bool shows_dips = find_dips(study, recorded->bursts, std::move(points), stalls);
+  const bool shows_dips = find_dips(study, recorded->bursts, points, stalls);
+  if (const std::optional<std::string> doubt = doubt_the_bursts(study, points, stalls)) {
+    diagnosis.warnings.push_back(*doubt);
+  }
   if (!covers) {
     diagnosis.warnings.emplace_back(
         "without all of this card's utilization.csv, a rare stall between the bursts goes unseen; "

@@ -19,6 +19,7 @@ std::vector<CountedKernel> heaviest_kernels(const trace::Trace& trace,
   for (const diagnose::Kernel& kernel : diagnosis.kernels) {
     // A collective that is replayed alone waits for the other ranks for ever.
     if (!diagnosis.steady || chosen.size() == kMostKernels || kernel.share < kLeastShare ||
+        kernel.outside_loop == true ||
         diagnose::kind_of_kernel(kernel.name).family == diagnose::Family::collective) {
       continue;
     }

@@ -70,9 +70,8 @@ std::string to_table(const Diagnosis& diagnosis, const os::Terminal& terminal) {
       table_text(kernel_rows(diagnosis, kKernelsShown,
                              static_cast<std::size_t>(std::clamp(terminal.columns - 62, 20, 80))),
                  terminal);
-  if (!std::ranges::all_of(
-          std::span(diagnosis.kernels).first(std::min(kKernelsShown, diagnosis.kernels.size())),
-          &diagnose::Kernel::measured)) {
+  if (!std::ranges::all_of(diagnosis.kernels_of_the_loop(kKernelsShown),
+                           &diagnose::Kernel::measured)) {
     text += paint(terminal, Ink::dim, kEstimateNote) + "\n";
   }
   text += stall_rows(stall_lines(diagnosis, kKernelsShown, 78), terminal) + "\n";

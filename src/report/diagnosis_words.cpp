@@ -101,10 +101,10 @@ std::string device_text(const Diagnosis& diagnosis, const DeviceUse& device) {
 std::string where_text(const Diagnosis& diagnosis, const Finding& finding) {
   if (finding.where) {
     const diagnose::Where& where = *finding.where;
-    return fmt::format(
-        "{}:{} ({}){}.", where.file, where.line,
+    return stopped(fmt::format(
+        "{}:{} ({}){}", where.file, where.line,
         where.line_starts_function ? "somewhere within " + where.function : where.function,
-        finding.place ? ", " + *finding.place : "");
+        finding.place ? ", " + *finding.place : ""));
   }
   if (!diagnosis.steady && !finding.place) {
     return "This kind of capture does not show the place in the program.";
@@ -147,15 +147,16 @@ std::vector<Line> headline_of(const Diagnosis& diagnosis) {
             {"Fix", diagnosis.limitation->remedy + "."},
             {"Gain", "Unknown."}};
   }
+  const std::vector<diagnose::Kernel> heaviest = diagnosis.kernels_of_the_loop(1);
   return {
       busy,
       {"Cause", "None: no stall and no wasteful kernels are worth a finding."},
-      {"Where", diagnosis.kernels.empty()
+      {"Where", heaviest.empty()
                     ? "Nowhere."
-                    : fmt::format("Nowhere. The heaviest kernel is {}.",
-                                  diagnose::short_name(diagnosis.kernels.front().name, 70))},
+                    : "Nowhere. " + sentence("The heaviest kernel is " +
+                                             diagnose::short_name(heaviest.front().name, 70))},
       {"Fix",
-       diagnosis.kernels.empty() || diagnosis.kernels.front().measured
+       heaviest.empty() || heaviest.front().measured
            ? "Nothing to fix here. More speed would take less work, a narrower type or "
              "a faster card."
            : fmt::format("Nothing to fix between the kernels. To see how well each runs, add {}.",
@@ -165,7 +166,7 @@ std::vector<Line> headline_of(const Diagnosis& diagnosis) {
 }
 
 std::vector<Line> details_of(const Diagnosis& diagnosis, const Finding& finding) {
-  std::vector<Line> lines{{"Evidence", finding.evidence + "."}};
+  std::vector<Line> lines{{"Evidence", stopped(finding.evidence)}};
   if (finding.where || finding.place) {
     lines.push_back({"Where", finding.where ? where_text(diagnosis, finding)
                                             : sentence(finding.place.value_or(""))});
@@ -208,6 +209,14 @@ std::vector<Line> facts_of(const Diagnosis& diagnosis) {
                                counted(recording->bursts, "burst")),
              format_percent(recording->recorder_share))});
   }
+  if (const auto outside =
+          std::ranges::count(diagnosis.kernels, true, &diagnose::Kernel::outside_loop);
+      outside > 0) {
+    lines.push_back(
+        {"Left out",
+         fmt::format("{} that ran mostly outside the steady part, listed in report.json",
+                     counted(outside, "kernel"))});
+  }
   if (summary.launches_per_s) {
     lines.push_back({"Kernels", fmt::format("{} a second, {} of them under 5 µs",
                                             format_significant(*summary.launches_per_s),
@@ -248,8 +257,7 @@ std::vector<Line> facts_of(const Diagnosis& diagnosis) {
 
 Rows kernel_rows(const Diagnosis& diagnosis, std::size_t most, std::size_t name_letters) {
   Rows rows{{"Kernel", "Calls", "Time", "Share", "Occupancy", "Tensor cores", "Bound by"}};
-  for (const diagnose::Kernel& kernel :
-       std::span(diagnosis.kernels).first(std::min(most, diagnosis.kernels.size()))) {
+  for (const diagnose::Kernel& kernel : diagnosis.kernels_of_the_loop(most)) {
     const auto marked = [&](const std::string& text) {
       return kernel.measured || text == "-" || text.starts_with('<') ? text : "~" + text;
     };

@@ -45,8 +45,7 @@ std::vector<Line> stall_lines(const diagnose::Diagnosis& diagnosis, std::size_t 
   constexpr std::size_t kMostReasons = 3;
   constexpr double kWorthNaming = 0.1;
   std::vector<Line> lines;
-  for (const diagnose::Kernel& kernel :
-       std::span(diagnosis.kernels).first(std::min(most, diagnosis.kernels.size()))) {
+  for (const diagnose::Kernel& kernel : diagnosis.kernels_of_the_loop(most)) {
     std::vector<std::string> parts;
     for (const auto& stall : kernel.stall_reasons.value_or(std::vector<diagnose::StallReason>())) {
       if (parts.empty() || (parts.size() < kMostReasons && stall.share >= kWorthNaming)) {

@@ -202,6 +202,10 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::string as_clause(std::string_view sentence) {
+  return lower_case(sentence.substr(0, 1)).append(sentence.substr(sentence.empty() ? 0 : 1));
+}
+
 std::optional<std::string> nearest_word(std::string_view word,
                                         const std::vector<std::string>& choices) {
   const std::string lower = lower_case(word);

@@ -56,6 +56,9 @@ std::string printable(std::string_view text);
 
 std::string lower_case(std::string_view text);
 
+// A sentence as it stands within another: with a small first letter.
+std::string as_clause(std::string_view sentence);
+
 // The choice that `word` is most likely a misspelling of.
 std::optional<std::string> nearest_word(std::string_view word,
                                         const std::vector<std::string>& choices);

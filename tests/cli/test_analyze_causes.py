@@ -340,3 +340,48 @@ def test_channels_first_is_named_where_a_larger_batch_would_not_help(gpuscope):
     assert conversions["speedup"] == pytest.approx(10 / 8, rel=0.01)
     assert "channels last" in conversions["fix"]
     assert norm["fix"] == conversions["fix"]
+
+
+def test_an_autotuners_kernels_are_not_shown_as_the_heaviest(gpuscope):
+    run = Simulation()
+    run.launch("clear_the_cache", 200_000)
+    for _ in range(8):
+        run.step()
+    kernels = gpuscope.analyze(run.save())["kernels"]
+    outside = [(kernel["name"], kernel["outside_loop"]) for kernel in kernels[:2]]
+    assert outside == [("clear_the_cache", True), ("layer", False)]
+    text = gpuscope.run("analyze", "trace.json").stdout
+    assert "The heaviest kernel is layer." in text
+    assert "Left out: 1 kernel that ran mostly outside" in text
+    assert "clear_the_cache" not in text
+
+
+@pytest.mark.parametrize(("operators", "saved"), [(10, 0.60), (2500, 0.50)])
+def test_what_recording_a_stalls_operators_cost_is_no_gain(gpuscope, operators, saved):
+    """Of 6 ms beside 4 ms of kernels, 2500 operators at 0.8 µs leave 4."""
+    run = Simulation()
+    for _ in range(6):
+        for _ in range(operators):
+            with run.within("aten::add", "cpu_op"):
+                run.pause(6000 / operators)
+        run.step()
+        run.wait()
+    (finding,) = gpuscope.analyze(run.save())["findings"]
+    assert saved_by(finding) == pytest.approx(saved, abs=0.01)
+    assert bool(finding["caveat"]) == (operators > 10)
+
+
+def test_a_line_is_not_shown_with_another_lines_operator(gpuscope):
+    run = Simulation()
+    for _ in range(6):
+        with run.within("train.py(5): tokenize", "python_function"):
+            run.pause(4000)
+        for line in (10, 20, 30):
+            with run.within(f"train.py({line}): shuffle", "python_function"):
+                run.pause(1)
+                with run.within("aten::randperm", "cpu_op"):
+                    run.pause(2000)
+        run.step()
+        run.wait()
+    (finding,) = gpuscope.analyze(run.save())["findings"]
+    assert (finding["where"]["function"], finding["place"]) == ("tokenize", None)

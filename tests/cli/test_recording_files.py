@@ -60,6 +60,32 @@ def test_a_recording_that_cannot_be_read_is_refused(gpuscope, change, words):
     assert words in refusal(gpuscope.run("analyze", write("file", change(unzipped(REAL)))))
 
 
+def write_log(end_s, busy_at):
+    rows = [f"0, {UUID}, {busy_at(at / 20)}, {at / 20}\n" for at in range(int(20 * end_s))]
+    return write("log.csv", "index, uuid, utilization.gpu [%], elapsed [s]\n" + "".join(rows))
+
+
+def test_traced_steps_that_are_not_typical_are_doubted(gpuscope):
+    source = """
+        origin_s = int(os.environ["GPUSCOPE_RECORDER"].split()[0]) / 1e9
+        def run(until):
+            while not until():
+                for name in (b"a", b"b", b"c", b"d"):
+                    launch(name, 10)
+                wait()
+
+        run(detachments)
+        print(traced_s := time.time() - origin_s)
+        run(lambda: time.time() - origin_s > traced_s + 1.5)
+    """
+    done = profile(gpuscope, script(source), env={"GPUSCOPE_BURST_DIVISOR": "2"})
+    traced_s = float(done.stdout)
+    for later, is_doubted in ((90, False), (65, True)):
+        log = write_log(traced_s + 1.5, lambda at_s, later=later: 90 if at_s < traced_s else later)
+        warnings = gpuscope.analyze(RECORDING, log)["warnings"]
+        assert any("the sensors read" in x for x in warnings) == is_doubted
+
+
 def test_a_rare_stall_between_bursts_is_found_from_the_log(gpuscope):
     source = """
         origin_s = int(os.environ["GPUSCOPE_RECORDER"].split()[0]) / 1e9
@@ -82,11 +108,7 @@ def test_a_rare_stall_between_bursts_is_found_from_the_log(gpuscope):
     """
     done = profile(gpuscope, script(source), env={"GPUSCOPE_BURST_DIVISOR": "200"})
     _, from_s, to_s, end_s = map(float, done.stdout.split())
-    rows = [
-        f"0, {UUID}, {0 if from_s < at / 20 - 0.1 < to_s else 97}, {at / 20}\n"
-        for at in range(int(20 * end_s))
-    ]
-    log = write("log.csv", "index, uuid, utilization.gpu [%], elapsed [s]\n" + "".join(rows))
+    log = write_log(end_s, lambda at_s: 0 if from_s < at_s - 0.1 < to_s else 97)
     diagnosis = gpuscope.analyze(RECORDING, log)
     finding = diagnosis["findings"][0]
     assert (finding["cause"], blamed(finding)) == ("host-stall", guilty())

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "diagnose/rules/rules.hpp"
 #include "support/text.hpp"
 
@@ -24,6 +26,9 @@ constexpr Advice kOther{
     ".prefetch(tf.data.AUTOTUNE)",
     "Take that code out of the loop, or run it on another thread while the GPU works"};
 
+constexpr std::string_view kLockedOut =
+    "waits, most likely because another thread holds Python's interpreter lock (the GIL)";
+
 }  // namespace
 
 std::pair<std::string_view, std::string> doing_and_fix(Hint hint, Framework framework) {
@@ -41,6 +46,14 @@ std::pair<std::string_view, std::string> doing_and_fix(Hint hint, Framework fram
     case Hint::writing:
       return {"writes logs or files",
               "Log and save less often, or hand the writing to another thread"};
+    case Hint::locked_out:
+      return {kLockedOut,
+              "Move that thread's work to another process, such as a DataLoader's worker or a "
+              "ProcessPoolExecutor: only one thread of a process runs Python at a time"};
+    case Hint::locked_out_by_pinning:
+      return {kLockedOut,
+              "Make the loader's batches smaller in bytes, since its pinning thread holds the lock "
+              "as it frees each: return images as uint8, and convert them on the GPU"};
     default:
       return {"runs code that launches nothing", kOther.in(framework)};
   }
@@ -49,11 +62,18 @@ std::pair<std::string_view, std::string> doing_and_fix(Hint hint, Framework fram
 void explain_host_stall(const Study& study, const Blame& blame, Finding& finding) {
   std::vector<Ns> pauses_ns;
   Ns longest_ns = 0;
+  Ns tracing_ns = 0;
   for (const HostCall& call : study.steady_calls()) {
     if (call.stalled_ns > 0 && call.stall_cause == Cause::host_stall) {
       pauses_ns.push_back(call.pause_ns());
       longest_ns = std::max(longest_ns, call.pause_ns());
+      tracing_ns += call.tracing_ns;
     }
+  }
+  if (5 * tracing_ns > std::reduce(pauses_ns.begin(), pauses_ns.end())) {
+    finding.caveat =
+        "That code makes so many calls that recording them slowed it, and the gain may be less; "
+        "`gpuscope profile` does not slow it";
   }
   // One sleep among a host's many hiccups is not ten sleeps.
   const std::size_t brief = std::erase_if(pauses_ns, [&](Ns ns) { return ns < longest_ns / 20; });

@@ -19,8 +19,7 @@ constexpr Advice kReplay{
 std::vector<std::string> obstacles_to_a_graph(const Study& study) {
   std::vector<std::string> obstacles;
   for (const Cause cause : {Cause::sync_stall, Cause::allocation}) {
-    const bool is_between_steps =
-        cause == Cause::sync_stall && static_cast<double>(round_trips(study)) <= study.steps();
+    const bool is_between_steps = cause == Cause::sync_stall && reads_only_between_steps(study);
     if (study.share_of(study.attribution.total_ns[cause]) >= kLeastShare && !is_between_steps) {
       obstacles.emplace_back(words_of(cause).name);
     }
@@ -56,9 +55,8 @@ void explain_launch_bound(const Study& study, const Blame& /*blame*/, Finding& f
                  : kReplay.in(study.run->framework);
   if (const std::vector<std::string> first = obstacles_to_a_graph(study);
       !first.empty() && !has_graphs) {
-    finding.fix =
-        fmt::format("Fix {} first, which no graph can hold. Then {}{}", list_words(first, "and"),
-                    lower_case(finding.fix.substr(0, 1)), finding.fix.substr(1));
+    finding.fix = fmt::format("Fix {} first, which no graph can hold. Then {}",
+                              list_words(first, "and"), as_clause(finding.fix));
   }
   finding.fix += "; or raise the batch size";
 }

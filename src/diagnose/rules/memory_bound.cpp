@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <map>
-
 #include "diagnose/rules/rules.hpp"
 #include "support/text.hpp"
 
@@ -19,17 +17,6 @@ constexpr Advice kFuse{
 struct Culprits {
   std::size_t kernels = 0;
   Ns total_ns = 0;
-  std::map<trace::NameId, Ns> by_name;
-  const trace::Activity* heaviest = nullptr;  // One of the name that takes the most time.
-
-  void add(const trace::Activity& kernel) {
-    ++kernels;
-    total_ns += kernel.length_ns();
-    const Ns named_ns = by_name[kernel.name] += kernel.length_ns();
-    if (heaviest == nullptr || named_ns > by_name[heaviest->name]) {
-      heaviest = &kernel;
-    }
-  }
 };
 
 struct Words {
@@ -45,10 +32,8 @@ Words explain_conversions(const Study& study, const Culprits& conversions, Ns ti
       std::string(kChannelsLast.in(study.run->framework))};
 }
 
-Words explain_traffic(const Study& study, const Culprits& others, Ns time_ns) {
-  // A kernel may reach into the steady part without being one of its own.
-  const trace::Activity& kernel =
-      *(others.heaviest != nullptr ? others.heaviest : study.heaviest(Cause::memory_bound));
+Words explain_traffic(const Study& study, const Culprits& others, const trace::Activity& kernel,
+                      Ns time_ns) {
   const trace::Counters* const counters = study.run->kernels.counters_of(kernel);
   const bool is_chain = study.run->kernels.is_elementwise(kernel) &&
                         static_cast<double>(others.kernels) > study.steps();
@@ -73,12 +58,17 @@ Words explain_traffic(const Study& study, const Culprits& others, Ns time_ns) {
 }  // namespace
 
 void explain_memory_bound(const Study& study, const Blame& /*blame*/, Finding& finding) {
+  const auto converts = [&](const trace::Activity& kernel) {
+    return study.run->kernels.kind_of(kernel).converts_layout;
+  };
   Culprits conversions;
   Culprits others;
   for (const Index at : study.steady_activities()) {
     if (study.run->graph.nodes[at].cause == Cause::memory_bound) {
       const trace::Activity& kernel = study.timeline().activities[at];
-      (study.run->kernels.kind_of(kernel).converts_layout ? conversions : others).add(kernel);
+      Culprits& kind = converts(kernel) ? conversions : others;
+      ++kind.kernels;
+      kind.total_ns += kernel.length_ns();
     }
   }
   // Kernels may overlap, so each kind has its share of the time that was attributed.
@@ -88,16 +78,18 @@ void explain_memory_bound(const Study& study, const Blame& /*blame*/, Finding& f
       static_cast<double>(std::max<Ns>(1, conversions.total_ns + others.total_ns));
   const auto converting_ns = static_cast<Ns>(converting * static_cast<double>(total_ns));
   constexpr double kWorthAdvice = 0.1;
+  const trace::Activity* const heaviest =
+      study.heaviest(Cause::memory_bound, std::not_fn(converts));
   Words words;
-  if (converting >= kWorthAdvice) {
+  if (converting >= kWorthAdvice || heaviest == nullptr) {
     words = explain_conversions(study, conversions, converting_ns);
   }
-  if (1 - converting >= kWorthAdvice) {
-    const Words more = explain_traffic(study, others, total_ns - converting_ns);
-    words = words.fix.empty() ? more
-                              : Words{words.evidence + "; " + more.evidence,
-                                      words.fix + ". As for the other kernels: " +
-                                          lower_case(more.fix.substr(0, 1)) + more.fix.substr(1)};
+  if (1 - converting >= kWorthAdvice && heaviest != nullptr) {
+    const Words more = explain_traffic(study, others, *heaviest, total_ns - converting_ns);
+    words = words.fix.empty()
+                ? more
+                : Words{words.evidence + "; " + more.evidence,
+                        words.fix + ". As for the other kernels: " + as_clause(more.fix)};
   }
   finding.evidence = words.evidence;
   finding.fix = words.fix;

@@ -40,8 +40,8 @@ std::optional<Finding> find_gpu_unused(const std::vector<trace::GpuLog>& logs);
 std::pair<std::string_view, std::string> doing_and_fix(Hint hint, Framework framework);
 std::string fix_for_compiling(Framework framework);
 
-// The times that the host stopped to wait for the GPU in the steady part.
-std::size_t round_trips(const Study& study);
+// The host stops to wait for the GPU at most once a step.
+bool reads_only_between_steps(const Study& study);
 
 Finding new_finding(Cause cause, double share);
 

@@ -18,8 +18,6 @@ constexpr Advice kKeepOnTheCard{
     "Keep values on the GPU: replace .get(), .item() and `if array:` in the loop with array "
     "operations, and read them every so many steps"};
 
-}  // namespace
-
 std::size_t round_trips(const Study& study) {
   // A read may be a wait, a copy and a wait again, and counts once.
   std::size_t trips = 0;
@@ -30,6 +28,12 @@ std::size_t round_trips(const Study& study) {
     is_drained = blocks || (is_drained && call.kind != trace::CallKind::launch);
   }
   return trips;
+}
+
+}  // namespace
+
+bool reads_only_between_steps(const Study& study) {
+  return static_cast<double>(round_trips(study)) <= study.steps();
 }
 
 void explain_sync_stall(const Study& study, const Blame& /*blame*/, Finding& finding) {

@@ -104,6 +104,7 @@ struct Traffic {
   std::int64_t bytes = 0;
   Ns time_ns = 0;
   Ns pageable_ns = 0;
+  std::int64_t largest_bytes = 0;
 };
 
 }  // namespace
@@ -117,7 +118,8 @@ void explain_transfer_bound(const Study& study, const Blame& /*blame*/, Finding&
       Traffic& traffic = copy.work == trace::Work::upload ? up : down;
       traffic = {traffic.copies + 1, std::min(traffic.bytes + copy.bytes, INT64_MAX / 2),
                  traffic.time_ns + copy.length_ns(),
-                 traffic.pageable_ns + (copy.pageable ? copy.length_ns() : 0)};
+                 traffic.pageable_ns + (copy.pageable ? copy.length_ns() : 0),
+                 std::max(traffic.largest_bytes, copy.bytes)};
     }
   }
   const bool uploads = up.time_ns >= down.time_ns;
@@ -127,8 +129,10 @@ void explain_transfer_bound(const Study& study, const Blame& /*blame*/, Finding&
   finding.evidence = fmt::format("No kernel runs for {}, because of {}", study.time_text(lost_ns),
                                  study.count_text(main.copies, uploads ? "upload" : "download"));
   if (main.bytes > 0 && main.time_ns > 0) {
+    const bool are_alike =
+        main.bytes / static_cast<std::int64_t>(main.copies) == main.largest_bytes;
     finding.evidence += fmt::format(
-        " of {} at {} GB/s{}", format_bytes(main.bytes / static_cast<std::int64_t>(main.copies)),
+        " of {}{} at {} GB/s{}", are_alike ? "" : "up to ", format_bytes(main.largest_bytes),
         format_significant(static_cast<double>(main.bytes) / static_cast<double>(main.time_ns), 2),
         pageable ? " through pageable memory" : "");
   }

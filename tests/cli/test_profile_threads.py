@@ -1,0 +1,71 @@
+"""Stalls that come from another Python thread, and ones that only coincide with one."""
+
+import pytest
+from profiled import blamed, diagnosed, guilty, script
+
+LOOP = """
+    threading.Thread(target=beside, daemon=True).start()
+    end = time.time() + 2
+    while time.time() < end:
+        launch(b"a", 1000)
+        launch(b"b", 1000)
+        launch(b"c", 1000)
+        launch(b"d", 1000)
+        wait()
+        between()
+"""
+RUNS_PYTHON = """
+    between = int
+    def count(numbers):
+        for number in numbers:
+            number = sum((number, 1))
+            number = sum((number, 2))
+            number = sum((number, 3))
+    def beside():
+        while True:
+            count(range(1000))
+"""
+HOLDS_THE_LOCK_IN_C = """
+    import ctypes
+    between = int
+    def beside():
+        while True:
+            time.sleep(0.02)
+            ctypes.PyDLL(None).usleep(20_000)  # guilty
+"""
+IS_WAITED_FOR = """
+    import queue
+    asked, ready = queue.Queue(), queue.Queue()
+    def between():
+        asked.put(1)
+        ready.get()  # guilty
+    def beside():
+        while asked.get():
+            for number in range(100_000):
+                number = sum((number, 1))
+                number = sum((number, 2))
+            ready.put(1)
+"""
+
+
+def stall_in(gpuscope, source):
+    findings = diagnosed(gpuscope, script(source + LOOP))["findings"]
+    return next(finding for finding in findings if finding["cause"] == "host-stall")
+
+
+def test_a_thread_that_runs_python_is_blamed(gpuscope):
+    finding = stall_in(gpuscope, RUNS_PYTHON)
+    assert (finding["where"]["function"], finding["place"]) == ("count", "on another thread")
+    assert "interpreter lock" in finding["evidence"]
+    assert "another process" in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    ("source", "is_locked_out"),
+    [(HOLDS_THE_LOCK_IN_C, True), (IS_WAITED_FOR, False)],
+    ids=["holds the lock in C", "is waited for"],
+)
+def test_the_line_is_that_of_the_thread_at_fault(gpuscope, source, is_locked_out):
+    finding = stall_in(gpuscope, source)
+    assert blamed(finding) == guilty()
+    assert ("interpreter lock" in finding["evidence"]) == is_locked_out
