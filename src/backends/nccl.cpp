@@ -12,7 +12,6 @@ namespace gpuscope {
 namespace {
 
 // These have been the same through all of NCCL 2, so its header is not needed to build.
-using NcclId = std::array<unsigned char, 128>;
 constexpr int kNcclFloat = 7;
 constexpr int kNcclSum = 0;
 using NcclReduce = int(const void*, void*, std::size_t, int, int, void*, void*);
@@ -98,6 +97,20 @@ std::string Nccl::version() const {
   return fmt::format("{}.{}.{}", code / per_major, code % per_major / 100, code % 100);
 }
 
+NcclId parse_nccl_id(std::string_view text) {
+  NcclId id{};
+  const std::vector<std::string> words = split(text, " ");
+  for (std::size_t at = 0; at < id.size(); ++at) {
+    const std::int64_t byte =
+        words.size() == id.size() ? parse_integer(words[at]).value_or(-1) : -1;
+    if (byte < 0 || byte > UINT8_MAX) {
+      throw Error("NCCL's id did not arrive whole; run the same version of gpuscope on every host");
+    }
+    id.at(at) = static_cast<unsigned char>(byte);
+  }
+  return id;
+}
+
 std::string Nccl::make_id() const {
   NcclId id{};
   check_nccl(library_, nccl_function<int(NcclId*)>(library_, "ncclGetUniqueId")(&id),
@@ -107,11 +120,8 @@ std::string Nccl::make_id() const {
 
 std::unique_ptr<Communicator> Nccl::join(const std::string& id, int rank, int ranks,
                                          const Backend& backend) const {
-  NcclId bytes{};
-  for (std::size_t at = 0; const std::string& word : split(id, " ")) {
-    bytes.at(at++) = static_cast<unsigned char>(std::stoi(word));
-  }
-  return std::make_unique<NcclCommunicator>(library_, bytes, rank, ranks, backend.stream());
+  return std::make_unique<NcclCommunicator>(library_, parse_nccl_id(id), rank, ranks,
+                                            backend.stream());
 }
 
 }  // namespace gpuscope

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 
@@ -7,6 +8,11 @@
 #include "os/library.hpp"
 
 namespace gpuscope {
+
+using NcclId = std::array<unsigned char, 128>;
+
+// Reads what Nccl::make_id wrote. Throws Error.
+NcclId parse_nccl_id(std::string_view text);
 
 // NVIDIA's collectives, loaded at run time.
 class Nccl {

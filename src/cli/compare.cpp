@@ -7,6 +7,7 @@
 #include "bench/sections.hpp"
 #include "cli/commands.hpp"
 #include "cli/compare_programs.hpp"
+#include "cli/values.hpp"
 #include "report/json.hpp"
 #include "report/table.hpp"
 #include "store/saved_kind.hpp"
@@ -32,17 +33,6 @@ struct CompareArguments {
   std::optional<std::string> note;
   std::string columns;
 };
-
-// A bare 0.05 could mean either, and a gate that guessed wrong would pass or fail everything.
-std::optional<double> parse_share(const std::string& text) {
-  const bool percent = text.ends_with('%');
-  const auto number =
-      parse_decimal(std::string_view(text).substr(0, text.size() - (percent ? 1 : 0)));
-  if (!number || *number < 0 || (!percent && *number > 0 && *number < 1)) {
-    return std::nullopt;
-  }
-  return *number / 100;
-}
 
 std::vector<std::string> parse_sections(const std::vector<std::string>& arguments) {
   std::vector<std::string> known;
@@ -73,19 +63,6 @@ compare::Options bench_options_of(const CompareArguments& arguments) {
   return options;
 }
 
-std::pair<double, double> parse_items(const std::string& text) {
-  const std::size_t comma = std::min(text.find(','), text.size());
-  const auto count_in = [&](const std::string& part) {
-    const double count = parse_decimal(trimmed(part)).value_or(0);
-    if (count < 1e-6 || count > 1e15) {
-      throw UsageError(fmt::format(
-          "--items cannot be {:?}; give the items in a step before and after, as in 1,64", text));
-    }
-    return count;
-  };
-  return {count_in(text.substr(0, comma)), count_in(text.substr(std::min(comma + 1, text.size())))};
-}
-
 compare::RunOptions program_options_of(const CompareArguments& arguments) {
   compare::RunOptions options;
   if (arguments.items) {
@@ -100,9 +77,8 @@ compare::RunOptions program_options_of(const CompareArguments& arguments) {
     }
   }
   if (const std::optional<std::string>& text = arguments.min_speedup) {
-    options.min_speedup =
-        parse_decimal(text->substr(0, text->size() - (text->ends_with('x') ? 1 : 0)));
-    if (options.min_speedup.value_or(0) <= 0) {
+    options.min_speedup = parse_factor(*text);
+    if (!options.min_speedup) {
       throw UsageError(
           fmt::format("--min-speedup cannot be {:?}; give a factor above 0, as in 1.2", *text));
     }

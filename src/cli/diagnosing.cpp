@@ -2,9 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-#include <map>
-
 #include "diagnose/benchmarked.hpp"
 #include "os/clock.hpp"
 #include "report/diagnosis_file.hpp"
@@ -40,20 +37,6 @@ trace::Progress progress_on(Console& console) {
 }
 
 }  // namespace
-
-std::optional<trace::Ns> parse_time(std::string_view flag, const std::optional<std::string>& text) {
-  if (!text) {
-    return std::nullopt;
-  }
-  const std::map<std::string_view, double> units_ns{{"s", 1e9},  {"ms", 1e6},   {"us", 1e3},
-                                                    {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}};
-  const std::optional<double> time_ns = parse_duration(*text, units_ns);
-  if (!time_ns) {
-    throw UsageError(
-        fmt::format("{} cannot be {:?}; give a time as in 1.5s, 200ms or 5m", flag, *text));
-  }
-  return std::llround(std::min(*time_ns, 4e18));
-}
 
 trace::Trace load_captures(const std::vector<std::filesystem::path>& files,
                            const std::string& columns, Console& console) {

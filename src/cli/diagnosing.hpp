@@ -1,16 +1,12 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 
 #include "cli/outputs.hpp"
 #include "trace/trace.hpp"
 
 // What `analyze`, `profile` and `compare` share.
 namespace gpuscope::cli {
-
-// "1.5s", "200ms" or plain seconds. Throws UsageError.
-std::optional<trace::Ns> parse_time(std::string_view flag, const std::optional<std::string>& text);
 
 // With progress on the console, and with the cards' own figures where `bench` has measured them.
 trace::Trace load_captures(const std::vector<std::filesystem::path>& files,

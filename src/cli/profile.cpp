@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/diagnosing.hpp"
+#include "cli/values.hpp"
 #include "diagnose/diagnose.hpp"
 #include "os/launcher.hpp"
 #include "os/process.hpp"

@@ -1,15 +1,12 @@
 #include "os/other_process.hpp"
 
-#include <elf.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/uio.h>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <climits>
-#include <cstring>
 #include <filesystem>
 
 #include "os/descriptor.hpp"
@@ -28,14 +25,6 @@ std::string read_small_proc_file(const std::string& path) {
   std::array<char, 1024> text{};
   const ssize_t bytes = ::read(file.get(), text.data(), text.size());
   return {text.data(), bytes < 0 ? 0 : static_cast<std::size_t>(bytes)};
-}
-
-std::uintptr_t parse_address(std::string_view text) {
-  std::uintptr_t address = 0;
-  if (text.starts_with("0x")) {
-    std::from_chars(text.begin() + 2, text.end(), address, 16);
-  }
-  return address;
 }
 
 }  // namespace
@@ -77,15 +66,7 @@ std::optional<int> refusal_to_read(int pid) {
 }
 
 std::uintptr_t address_of_random_bytes(int pid) {
-  const std::string entries = read_small_proc_file(process_folder(pid) + "/auxv");
-  Elf64_auxv_t entry{};
-  for (std::size_t at = 0; at + sizeof entry <= entries.size(); at += sizeof entry) {
-    std::memcpy(&entry, &entries[at], sizeof entry);
-    if (entry.a_type == AT_RANDOM) {
-      return entry.a_un.a_val;
-    }
-  }
-  return 0;
+  return find_random_bytes(read_small_proc_file(process_folder(pid) + "/auxv"));
 }
 
 std::vector<int> threads_of(int pid) {
@@ -101,24 +82,13 @@ std::vector<int> threads_of(int pid) {
 }
 
 std::optional<char> thread_state(int pid, int thread) {
-  const std::string text = read_small_proc_file(fmt::format("/proc/{}/task/{}/stat", pid, thread));
-  // The thread's name comes before, and may hold brackets itself.
-  const std::size_t close = text.rfind(')');
-  if (close == std::string::npos || close + 2 >= text.size()) {
-    return std::nullopt;
-  }
-  return text[close + 2];
+  const std::optional<Stat> stat =
+      parse_stat(read_small_proc_file(fmt::format("/proc/{}/task/{}/stat", pid, thread)));
+  return stat ? std::optional(stat->state) : std::nullopt;
 }
 
 ThreadActivity thread_activity(int pid, int thread) {
-  const std::vector<std::string> words =
-      split(read_small_proc_file(fmt::format("/proc/{}/task/{}/syscall", pid, thread)), " \n");
-  if (words.size() < 3) {
-    return {.running = !words.empty() && words.front() == "running"};
-  }
-  return {.blocked =
-              BlockedThread{parse_integer(words.front()).value_or(-1),
-                            parse_address(words[words.size() - 2]), parse_address(words.back())}};
+  return parse_activity(read_small_proc_file(fmt::format("/proc/{}/task/{}/syscall", pid, thread)));
 }
 
 std::optional<int> ptrace_scope() {

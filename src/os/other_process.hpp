@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "os/proc_files.hpp"
+
 // Looks at another process without disturbing it.
 namespace gpuscope::os {
 
@@ -30,21 +32,8 @@ std::uintptr_t address_of_random_bytes(int pid);
 
 std::vector<int> threads_of(int pid);
 
-// 'R', 'S', 'T', 'Z' and so on, as in ps; none if the process has no such thread.
+// None if the process has no such thread.
 std::optional<char> thread_state(int pid, int thread);
-
-struct BlockedThread {
-  long system_call = -1;  // -1 if it is in none: stopped, or waiting for a page.
-  std::uintptr_t stack_pointer = 0;
-  std::uintptr_t instruction = 0;
-
-  bool operator==(const BlockedThread&) const = default;
-};
-
-struct ThreadActivity {
-  bool running = false;
-  std::optional<BlockedThread> blocked;  // Neither, if the system does not say.
-};
 
 ThreadActivity thread_activity(int pid, int thread);
 

@@ -15,6 +15,7 @@
 #include "os/clock.hpp"
 #include "os/files.hpp"
 #include "os/line_socket.hpp"
+#include "os/proc_files.hpp"
 #include "os/process.hpp"
 #include "support/text.hpp"
 
@@ -53,10 +54,9 @@ std::vector<int> process_tree(int process) {
   for (std::filesystem::directory_iterator entry("/proc", ignored);
        !ignored && entry != std::filesystem::directory_iterator(); entry.increment(ignored)) {
     if (const auto id = parse_integer(entry->path().filename().string())) {
-      const std::string stat = read_file(entry->path() / "stat").value_or("");
-      const std::vector<std::string> fields = split(stat.substr(stat.rfind(')') + 1, 24), " ");
-      if (fields.size() > 1 && fields[0] != "Z") {
-        children.emplace(parse_integer(fields[1]).value_or(0), *id);
+      const std::optional<Stat> stat = parse_stat(read_file(entry->path() / "stat").value_or(""));
+      if (stat && stat->state != 'Z') {
+        children.emplace(stat->parent, *id);
       }
     }
   }

@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <set>
 
 #include "fuzz/targets.hpp"
 #include "os/cpu_meter.hpp"
 #include "os/host.hpp"
+#include "os/launcher.hpp"
+#include "os/proc_files.hpp"
 #include "stacks/elf_file.hpp"
 #include "stacks/own/mappings.hpp"
 #include "stacks/own/python_code.hpp"
@@ -86,6 +89,31 @@ void read_machine(std::string_view bytes) {
   require(load >= 0 && load <= 1, "a load is a share");
 }
 
+void read_thread(std::string_view bytes) {
+  os::parse_stat(bytes);
+  const os::ThreadActivity activity = os::parse_activity(bytes);
+  require(!(activity.running && activity.blocked), "a thread that runs is not blocked");
+  os::find_random_bytes(bytes);
+}
+
+// A line for each variable. An empty one is unset.
+void read_launcher(std::string_view lines) {
+  for (const char* const name :
+       {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "PMI_RANK",
+        "PMI_SIZE", "MPI_LOCALRANKID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID",
+        "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE"}) {
+    // setenv keeps every value for ever.
+    const std::string value(take_until(lines, '\n').substr(0, 24));
+    value.empty() ? ::unsetenv(name) : ::setenv(name, value.c_str(), 1);
+  }
+  if (const std::optional<os::Rank> rank = os::launched_rank()) {
+    require(
+        0 <= rank->local_number && rank->local_number <= rank->number && rank->number < rank->count,
+        "a rank is one of its job's");
+    require(rank->job.value_or("").find('/') == std::string::npos, "a job's name is no path");
+  }
+}
+
 }  // namespace
 
 void process(std::string_view bytes) {
@@ -98,6 +126,10 @@ void process(std::string_view bytes) {
     read_python(bytes);
   } else if (kind == "machine") {
     read_machine(bytes);
+  } else if (kind == "thread") {
+    read_thread(bytes);
+  } else if (kind == "launcher") {
+    read_launcher(bytes);
   }
 }
 

@@ -314,6 +314,11 @@ def process():
         "cpu0 5 0 1 9 0 0 0 0\ncpu1 9 0 1 5 0 0 0 0\n",
     )
     yield "machine\n" + "\f".join(files)
+    yield "thread\n71 (a (b) c) S 70 71 70 0 -1 4194304\n"
+    yield "thread\n202 0x7f10 0x80 0x0 0x0 0x0 0x0 0x7ffc10 0x7f2a30\n"
+    yield b"thread\n" + struct.pack("<6Q", 6, 4096, 25, 0x7FFC10, 0, 0)
+    for values in ("3 8 1 - - - - - - 7 0 a@1", "- - - 3 8 1 - - - - - -", "- - - - - - 3 8 1 7 0"):
+        yield "launcher\n" + values.replace("-", "").replace(" ", "\n")
 
 
 def text():
@@ -347,6 +352,7 @@ def text():
     yield "flags\n\n\n\ncpu\n\n\n\n\n\n90s\n"
     for value in ("1h30.5s", report["meta"]["timestamp"], "20260101_120000", "1 0 99 1 1 /a b"):
         yield "value\n" + value
+    yield from ("value\n" + value for value in ("5%", "1.2x", "1, 64", "255 0 " * 64))
     events = (x for text in captures("*.fixed.json.gz") for x in json.loads(text)["traceEvents"])
     names = sorted({x["name"] for x in events if x.get("cat") in ("kernel", "python_function")})
     yield from (f"name\n{name}" for name in names[:: len(names) // 60 + 1])

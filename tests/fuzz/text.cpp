@@ -4,9 +4,11 @@
 
 #include <zlib-ng.h>
 
+#include "backends/nccl.hpp"
 #include "bench/card_record.hpp"
 #include "bench/events.hpp"
 #include "bench/plan.hpp"
+#include "cli/values.hpp"
 #include "diagnose/kernel_kinds.hpp"
 #include "diagnose/user_code.hpp"
 #include "fuzz/targets.hpp"
@@ -20,6 +22,14 @@
 
 namespace gpuscope::fuzz {
 namespace {
+
+void unless_refused(const auto& read) {
+  try {
+    read();
+  } catch (const Error&) {
+    return;
+  }
+}
 
 std::string contents_of(std::string_view bytes) {
   trace::Input input(as_file(bytes), {});
@@ -45,11 +55,7 @@ std::string as_gzip_member(std::string_view bytes) {
 
 void read_encoded(std::string_view bytes) {
   if (bytes.starts_with("\x1f\x8b")) {
-    try {
-      contents_of(bytes);
-    } catch (const Error&) {
-      return;
-    }
+    unless_refused([&] { contents_of(bytes); });
   } else {
     const std::size_t half = bytes.size() / 2;
     require(contents_of(as_gzip_member(bytes.substr(0, half)) +
@@ -69,11 +75,8 @@ void read_summary(std::string_view table) {
 }
 
 void read_card(std::string_view bytes) {
-  try {
-    bench::read_card_record("card", as_file(bytes, "card.json").parent_path());
-  } catch (const Error&) {
-    return;
-  }
+  unless_refused(
+      [&] { bench::read_card_record("card", as_file(bytes, "card.json").parent_path()); });
 }
 
 void read_message(const std::string& line, const auto& decode, const auto& encode) {
@@ -113,7 +116,16 @@ void read_flags(std::string_view lines) {
   }
 }
 
+void read_flags_value(const std::string& value) {
+  require(cli::parse_share(value).value_or(0) >= 0, "a share is not negative");
+  require(cli::parse_factor(value).value_or(1) > 0, "a factor is above 0");
+  unless_refused([&] { require(cli::parse_time("--from", value) >= 0, "a time is not negative"); });
+  unless_refused([&] { require(cli::parse_items(value).second > 0, "a step has items"); });
+}
+
 void read_value(const std::string& value) {
+  read_flags_value(value);
+  unless_refused([&] { parse_nccl_id(value); });
   parse_duration(value, {{"s", 1}, {"ms", 1e-3}, {"h", 3600}});
   if (const std::optional<std::time_t> time = os::parse_timestamp(value)) {
     os::iso_timestamp(*time);

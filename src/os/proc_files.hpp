@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+// What the files of a process or a thread under /proc say.
+namespace gpuscope::os {
+
+struct Stat {
+  char state = 0;  // 'R', 'S', 'T', 'Z' and so on, as in ps.
+  int parent = 0;
+};
+
+// Of `stat`.
+std::optional<Stat> parse_stat(std::string_view text);
+
+struct BlockedThread {
+  long system_call = -1;  // -1 if it is in none: stopped, or waiting for a page.
+  std::uintptr_t stack_pointer = 0;
+  std::uintptr_t instruction = 0;
+
+  bool operator==(const BlockedThread&) const = default;
+};
+
+struct ThreadActivity {
+  bool running = false;
+  std::optional<BlockedThread> blocked;  // Neither, if the system does not say.
+};
+
+// Of `syscall`.
+ThreadActivity parse_activity(std::string_view text);
+
+// Of `auxv`: the address of the random bytes, or 0.
+std::uintptr_t find_random_bytes(std::string_view entries);
+
+}  // namespace gpuscope::os
