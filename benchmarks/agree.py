@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 import torch
 from torch_models import MODELS
@@ -47,13 +47,14 @@ def compare(model: str, folder: Path, device: str, dtype: torch.dtype) -> Iterat
         yield Error(math.inf if math.isnan(share) else share, name, ours, peers)
 
 
-def agrees(model: str, tools: Path, device: str, folder: Path) -> bool:
+def agrees(model: str, tools: Path, device: str, folder: Path) -> Optional[bool]:
+    """None if the device cannot run the model."""
     command = [str(tools / "model_dump"), device, model, str(folder)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         lacking = done.returncode == EXIT_UNSUPPORTED
         print(f"| {model} | | | | | {'skipped' if lacking else 'NO'}: {done.stderr.strip()} |")
-        return lacking
+        return None if lacking else False
     errors = list(compare(model, folder, device, TYPES[done.stdout.strip()]))
     worst = max(errors)
     met = worst.share_of_limit <= 1
@@ -77,7 +78,7 @@ def main() -> int:
     for model in MODELS:
         with tempfile.TemporaryDirectory() as folder:
             verdicts.append(agrees(model, arguments.tools, arguments.device, Path(folder)))
-    return 0 if all(verdicts) else 1
+    return 0 if True in verdicts and False not in verdicts else 1
 
 
 if __name__ == "__main__":

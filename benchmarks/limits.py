@@ -170,7 +170,7 @@ class Outcome(NamedTuple):
     status: int
     errors: str
     cpu_s: float
-    peak_mb: float
+    peak_mb: float  # At least what this script held when it forked.
 
     def is_refusal(self, words: str) -> bool:
         lines = [x for x in self.errors.splitlines() if not x.startswith("Reading ")]

@@ -72,7 +72,9 @@ def main() -> None:
     parser.add_argument("--trace", help="run under torch.profiler, and write this file")
     options = parser.parse_args()
     early = None if options.late else warmed_up(options.loop)
-    profiler = torch.profiler.profile() if options.trace else None
+    # Its cheapest mode: by default it records the host's operators too.
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    profiler = torch.profiler.profile(activities=activities) if options.trace else None
     if profiler:
         profiler.start()
     cores = os.sched_getaffinity(0)

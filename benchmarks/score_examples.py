@@ -237,7 +237,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(names)}")
     parser.add_argument("--gpuscope", default="build/bin/gpuscope")
     parser.add_argument("--out", type=Path, default=Path("gpuscope-results/examples"))
-    parser.add_argument("--seconds", type=float, help="of each profiled run; default: 1 to 4")
+    parser.add_argument("--seconds", type=float, help="of each profiled run; default: its own")
     parser.add_argument("--bare-seconds", type=float, default=BARE_S, help="of each other run")
     parser.add_argument("--patience", type=float, default=30, help="more seconds make a hang")
     parser.add_argument("--full", action="store_true", help="pass --full to the profiler")

@@ -27,7 +27,9 @@ class Result(NamedTuple):
         return self.found[:1] == [self.planted]
 
     def predicts_the_gain(self) -> bool:
-        return self.saved is None or abs((self.predicted or 0) - self.saved) <= 0.10
+        if self.saved is None:
+            return True
+        return self.predicted is not None and abs(self.predicted - self.saved) <= 0.10
 
 
 def judge(gpuscope: str, capture: Path) -> Result:

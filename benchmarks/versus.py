@@ -64,7 +64,7 @@ def compare(arguments: argparse.Namespace, out: str) -> bool:
     if device == "auto":
         device = run_json([arguments.gpuscope, "info", "--json"])["devices"][0]["device"]
     on_cpu = device == "cpu"
-    bench = [arguments.gpuscope, "bench", "--json", "--out", out, "--device", device]
+    bench = [arguments.gpuscope, "bench", "--json", "--no-open", "--out", out, "--device", device]
     whole_run = ["--preset", "quick"] if on_cpu else ["--only", arguments.only or COMPARED]
     peer = importlib.import_module("cpu_peer" if on_cpu else "gpu_peer")
     by_path: dict[str, Row] = {}

@@ -30,6 +30,10 @@ def run_steps(step: Step, count: int, wait: Step) -> float:
     return (time.perf_counter() - start_s) / count
 
 
+def steps_to_record(step_s: float, period: int) -> int:
+    return period * (4 if step_s > 0.1 or period > 1 else 8)
+
+
 def pace_of(step: Step, period: int, wait: Step) -> Pace:
     """Warm up, and time the program with no profiler."""
     run_steps(step, period, wait)
@@ -37,7 +41,7 @@ def pace_of(step: Step, period: int, wait: Step) -> Pace:
     rounds = 1 if rough_s > 0.1 else 3
     count = period * max(2, min(200, round(0.06 / rough_s / period)))
     means_s = sorted(run_steps(step, count, wait) for _ in range(rounds))
-    return Pace(1e3 * means_s[rounds // 2], period * (4 if rough_s > 0.1 or period > 1 else 8))
+    return Pace(1e3 * means_s[rounds // 2], steps_to_record(rough_s, period))
 
 
 def save_truth(folder: Path, name: str, pair: Pair, steps_ms: dict[str, float]) -> None:

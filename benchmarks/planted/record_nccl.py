@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 import torch.distributed
 from pair import Pair, run_steps, save_truth, variants
-from torch_stalls import in_turn, products, random
+from torch_steps import in_turn, products, random
 
 NAME = "exposed_all_reduce"
 STEPS = 8  # Fixed, because every rank must join every exchange.
@@ -42,6 +42,9 @@ def main() -> None:
             run_steps(step, STEPS, wait)
         if rank == 0:
             profiler.export_chrome_trace(str(folder / f"{NAME}.{kind}.json"))
+    if shares_a_gpu:
+        # The other rank's waiting stretches this one's kernels, so no trace can foretell the fix.
+        del steps_ms["fixed_ms"]
     if rank == 0:
         save_truth(folder, NAME, pair, steps_ms)
     torch.distributed.destroy_process_group()

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 import torch_kernels
 import torch_stalls
-from pair import Pair, pace_of, run_steps, save_truth, variants
+from pair import Pair, pace_of, run_steps, save_truth, steps_to_record, variants
 
 
 def record(name: str, pair: Pair, folder: Path) -> None:
@@ -28,9 +28,9 @@ def record(name: str, pair: Pair, folder: Path) -> None:
 
 def mark(name: str, pair: Pair) -> None:
     wait = torch.cuda.synchronize
-    slow = run_steps(pair.slow, 2 * pair.period, wait) > 0.1
+    step_s = run_steps(pair.slow, 2 * pair.period, wait)
     with torch.cuda.nvtx.range(f"program {name}"):
-        run_steps(pair.slow, pair.period * (4 if slow or pair.period > 1 else 8), wait)
+        run_steps(pair.slow, steps_to_record(step_s, pair.period), wait)
 
 
 def main() -> int:

@@ -3,7 +3,7 @@
 import cupy
 import torch
 from pair import Pair, Step
-from torch_stalls import in_turn, products, random, resnet_training
+from torch_steps import in_turn, products, random, resnet_training
 
 WAVES = """extern "C" __global__ void waves(float* x, int count) {
   for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x)

@@ -61,6 +61,9 @@ TEST_P(Kernels, GemmInEveryPrecisionAndLayout) {
       expect_every_kernel_right(GemmWorkload(*backend, {precision, 784, 528, 1040}, 5, kSpeed));
     } catch (const Unsupported& error) {
       EXPECT_TRUE(precision != Precision::fp32 && precision != Precision::fp16) << error.what();
+      const std::optional<GpuFacts>& gpu = backend->device().gpu;
+      EXPECT_LT(gpu ? gpu->compute_capability : 0, precision == Precision::fp8 ? 89 : 80)
+          << error.what();
     }
   }
 }

@@ -81,6 +81,7 @@ TEST_P(Models, OurOwnKernelsAreRight) {
         build_attention(network, {type, AttentionMode::mem, 1, 2, 131, 128, true}).pass}) {
     all.insert(all.end(), more.begin(), more.end());
   }
+  int checked = 0;
   for (const Step& step : all) {
     step.choice->chosen = 0;
     // Random numbers stand in for a library's result, because the tools cannot follow its kernels.
@@ -91,9 +92,11 @@ TEST_P(Models, OurOwnKernelsAreRight) {
       step.choice->chosen = at++;
       if (kernel.implementation.starts_with("gpuscope")) {
         EXPECT_NO_THROW(run_checked(*backend, {step}, 1, 1));
+        ++checked;
       }
     }
   }
+  EXPECT_GT(checked, 0);
 }
 
 TEST_P(Models, OurKernelsThatFollowALibrarysAreRight) {

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import jsonschema
@@ -55,10 +56,7 @@ class Program:
         """The diagnosis of captures that must be readable."""
         done = self.run("analyze", "--json", "--out", "analysis", *arguments, **options)
         assert done.returncode == 0, done.stderr
-        report = json.loads(done.stdout)
-        DIAGNOSIS.validate({**report, "typical_step": report["typical_step"][:5]})
-        assert not report["time"] or abs(sum(part["share"] for part in report["time"]) - 1) < 1e-9
-        return report
+        return valid_diagnosis(json.loads(done.stdout))
 
     def judge(self, report, *arguments):
         """A report as `gpuscope report` appraises it."""
@@ -110,6 +108,21 @@ def valid(report):
         {k: v for k, v in report.items() if k not in ("meta", "cases", "health", "sections")}
     )
     return report
+
+
+def valid_diagnosis(report):
+    DIAGNOSIS.validate({**report, "typical_step": report["typical_step"][:5]})
+    assert not report["time"] or abs(sum(part["share"] for part in report["time"]) - 1) < 1e-9
+    return report
+
+
+def until(attempt):
+    """The first result that is true. The limit only keeps a failure from hanging."""
+    deadline_s = time.monotonic() + 100
+    while not (result := attempt()):
+        assert time.monotonic() < deadline_s
+        time.sleep(0.005)
+    return result
 
 
 def refusal(done):

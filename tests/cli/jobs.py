@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -44,13 +43,6 @@ def finish(job, status=0):
         job.terminate()
     assert job.returncode == status if status is not None else job.returncode != 0, errors
     return out, errors
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 100
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def children_of(parent):

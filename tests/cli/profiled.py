@@ -3,10 +3,9 @@ import os
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
-from harness import BUILD, DIAGNOSIS, ROOT, fake_libraries, write
+from harness import BUILD, ROOT, fake_libraries, until, valid_diagnosis, write
 
 PRETEND = {
     **fake_libraries("traced", cuda_version=None),
@@ -52,10 +51,7 @@ def start_profile(gpuscope, command, *flags, env=None):
 
 
 def report(folder="out"):
-    diagnosis = json.loads((Path(folder) / "report.json").read_text())
-    DIAGNOSIS.validate({**diagnosis, "typical_step": diagnosis["typical_step"][:5]})
-    assert not diagnosis["time"] or abs(sum(x["share"] for x in diagnosis["time"]) - 1) < 1e-9
-    return diagnosis
+    return valid_diagnosis(json.loads((Path(folder) / "report.json").read_text()))
 
 
 def diagnosed(gpuscope, command, *flags, **options):
@@ -65,7 +61,4 @@ def diagnosed(gpuscope, command, *flags, **options):
 
 
 def await_file(path):
-    deadline = time.monotonic() + 60
-    while not Path(path).exists():
-        assert time.monotonic() < deadline, f"no {path}"
-        time.sleep(0.02)
+    until(Path(path).exists)

@@ -3,9 +3,8 @@
 import ctypes
 import functools
 import os
-import time
 
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, until
 
 HELPERS = BUILD / "tests"
 PROBE = HELPERS / "libstacks_probe.so"
@@ -21,15 +20,6 @@ def probe():
     library.sample.restype = library.trouble.restype = library.resolve.restype = ctypes.c_char_p
     library.is_python.restype = library.has_debug_information.restype = ctypes.c_bool
     return library
-
-
-def until(attempt):
-    """The first result that is true. The limit only keeps a failure from hanging."""
-    deadline_s = time.monotonic() + PATIENCE_S
-    while not (result := attempt()):
-        assert time.monotonic() < deadline_s
-        time.sleep(0.001)
-    return result
 
 
 class Sampler:

@@ -25,6 +25,7 @@ def test_a_planted_fault_comes_first_with_the_gain_that_its_fix_really_had(gpusc
     if "fixed_ms" in truth:
         really = 1 - truth["fixed_ms"] / truth["slow_ms"]
         assert saved_by(report["findings"][0]) == pytest.approx(really, abs=0.1)
+        assert report["findings"][0]["speedup"] > 1
 
 
 @pytest.mark.parametrize("capture", sorted(CAPTURES.glob("*.fixed.*")), ids=lambda x: x.name)

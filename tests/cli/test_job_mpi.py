@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, case, fake_libraries, valid
-from jobs import assert_collectives, finish, fleet_in, launch, own_report, statuses, wait_for
+from harness import BUILD, case, fake_libraries, until, valid
+from jobs import assert_collectives, finish, fleet_in, launch, own_report, statuses
 
 BOTH = pytest.mark.parametrize("kind", ["openmpi", "mpich"])
 CPU = ("--device", "cpu")
@@ -54,7 +54,7 @@ def test_a_rank_with_a_rival_on_its_core_is_named(gpuscope):
 
 
 def freeze_when_measuring(rank):
-    wait_for(Path(f"job/rank{rank}/report.json").exists)
+    until(Path(f"job/rank{rank}/report.json").exists)
     os.kill(int(Path(f"pid{rank}").read_text()), signal.SIGSTOP)
 
 
@@ -82,7 +82,7 @@ def test_a_rank_that_wakes_again_does_not_end_the_job(gpuscope):
 
 def test_the_others_finish_without_rank_0(gpuscope):
     job = launch(gpuscope, 3, *BRIEF, "--burn", "1s", "--timeout", "3s", env=ONE_THREAD)
-    wait_for(Path("job/report.json").exists)
+    until(Path("job/report.json").exists)
     freeze_when_measuring(0)
     _, errors = finish(job, status=None)
     assert "rank 0 gave rank 1 no answer" in errors
@@ -120,8 +120,8 @@ def test_a_hung_collective_of_mpi_ends_the_job_but_no_ranks_run(gpuscope):
 def test_ranks_that_lose_rank_0_within_nccl_go_on_unblamed(with_backends):
     env = {**CARDS, "FAKE_NCCL_HANGS": "0"}
     job = launch(with_backends(99), 2, "--only", "interconnect", "--timeout", "9s", env=env)
-    wait_for(Path("job/rank1/report.json").exists)
-    wait_for(lambda: "all_reduce_16777216" in Path("job/rank1/report.json").read_text())
+    until(Path("job/rank1/report.json").exists)
+    until(lambda: "all_reduce_16777216" in Path("job/rank1/report.json").read_text())
     time.sleep(0.5)  # For the ranks to get from their meeting into the library.
     freeze_when_measuring(0)
     finish(job, status=None)
@@ -132,7 +132,7 @@ def test_a_killed_rank_is_named(with_backends):
     # A card that hangs keeps its rank in the job, and takes no core.
     env = {**CARDS, "FAKE_HUNG_CARD": "0", "OMPI_MCA_odls_base_sigkill_timeout": "3"}
     job = launch(with_backends(99), 2, "--only", "accuracy", env=env)
-    wait_for(Path("job/report.json").exists)
+    until(Path("job/report.json").exists)
     os.kill(int(Path("pid1").read_text()), signal.SIGKILL)
     _, errors = finish(job, status=None)
     assert " is out: it gave no answer when the job was stopped" in errors

@@ -1,7 +1,5 @@
 """The stated limits, under caps on memory and time. benchmarks/limits.py has the slow ones too."""
 
-import struct
-
 import pytest
 from harness import write
 from limits import (
@@ -44,10 +42,3 @@ def test_a_long_name_in_a_recording_is_cut(gpuscope):
     records = record(NAME, 1, text=b"k" * 9000) + record(KERNEL, 2, 2, 5, 0, 1)
     (kernel,) = gpuscope.analyze(write("file", recording(chunk(records))))["kernels"]
     assert kernel["name"] == "k" * 8192
-
-
-def test_a_chunk_that_claims_too_much_costs_only_itself(gpuscope):
-    too_long = b"\xc7gs\x01" + struct.pack("<I16x", 64 * MIB + 1)
-    diagnosis = gpuscope.analyze(write("file", recording(too_long, kernels(3))))
-    assert diagnosis["devices"][0]["kernels"] == 3
-    assert "24 B that are cut short or damaged" in diagnosis["warnings"][0]

@@ -123,7 +123,7 @@ MANY_STEPS = """
 
 
 def test_bursts_give_the_diagnosis_of_the_whole(gpuscope):
-    done = profile(gpuscope, script(MANY_STEPS), env={"GPUSCOPE_BURST_DIVISOR": "1000"})
+    done = profile(gpuscope, script(MANY_STEPS), env=IN_BURSTS)
     diagnosis = report()
     assert int(done.stdout) > 1
     assert diagnosis["recording"]["bursts"] > 1

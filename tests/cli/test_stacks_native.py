@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness import until
 
-from stacks import HELPERS, NATIVE_SOURCE, PROBE, Sampler, marked, native_stack, resolve, until
+from stacks import HELPERS, NATIVE_SOURCE, PROBE, Sampler, marked, native_stack, resolve
 
 x86_only = pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")
 

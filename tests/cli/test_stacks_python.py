@@ -10,8 +10,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness import until
 
-from stacks import HELPERS, PATIENCE_S, PROBE, SUBJECT, Sampler, marked, until
+from stacks import HELPERS, PATIENCE_S, PROBE, SUBJECT, Sampler, marked
 
 VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"]
 

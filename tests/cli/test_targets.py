@@ -4,7 +4,7 @@ import shutil
 
 import transfers
 from harness import BUILD, fake_libraries
-from targets import Row, gpu_verdicts
+from targets import PairedRow, Row, gpu_verdicts
 
 
 def verdicts(copy=(4200,) * 5, bf16=818, fused=3000, peak=4800):
@@ -78,4 +78,8 @@ def test_transfers_take_turns_with_the_peer(with_backends, monkeypatch):
     assert asked == [(False, False, 4_000_000)]
     assert row.path == "pcie.d2h_pageable_GBps"
     assert row.peers == [2] * len(row.ours)
-    assert row.interval[0] <= row.ratio <= row.interval[1]
+    assert isinstance(row, PairedRow)
+
+
+def test_paired_turns_are_compared_turn_by_turn():
+    assert PairedRow("x", [1, 4, 9], [2, 1, 3]).ratio == 3

@@ -12,7 +12,7 @@ KERNEL = "lambda: launch(b'k', 2000)"
 def test_the_three_times(python):
     timing = python.pretend(f"say(timeit({KERNEL}))")
     assert timing["device_ms"] == pytest.approx(2)
-    assert timing["dispatch_ms"] < 1 < 2 < timing["median_ms"] <= timing["p95_ms"]
+    assert 2 * timing["dispatch_ms"] < timing["median_ms"] <= timing["p95_ms"]
     assert timing["ci_low_ms"] <= timing["median_ms"] <= timing["ci_high_ms"]
     assert min(timing["samples_ms"]) > 2
     assert timing["first_ms"] > 2

@@ -4,6 +4,8 @@ import json
 import subprocess
 
 import pytest
+from harness import fake_libraries, write
+from profiled import PRETEND
 from timed import kinds
 
 FRAMEWORKS = """
@@ -98,11 +100,15 @@ def test_bad_use_gets_a_clear_error(python):
 
 
 def test_it_imports_no_framework_and_loads_no_driver(python):
-    modules, maps = python.ask("""
+    frameworks = {"torch", "jax", "cupy", "numpy"}
+    for name in frameworks:
+        write(f"{name}.py", "")
+    source = """
         timeit(int, samples=1)
         say(list(sys.modules), open("/proc/self/maps").read())
-    """)
-    assert not {"torch", "jax", "cupy", "numpy"} & set(modules)
+    """
+    modules, maps = python.ask(source, {**PRETEND, **fake_libraries("traced", "nvml")})
+    assert not frameworks & set(modules)
     assert not any(library in maps for library in ("libcuda", "libcupti", "libnvidia-ml"))
 
 

@@ -5,11 +5,10 @@ import os
 import pty
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
-from harness import BRIEF, refusal, valid
+from harness import BRIEF, refusal, until, valid
 
 ON_CPU = ("--device", "cpu")
 
@@ -125,9 +124,7 @@ def start_and_wait_for_a_figure(gpuscope):
         start_new_session=True,
     )
     saved = Path("out/report.json")
-    while not (saved.exists() and json.loads(saved.read_text())["cases"]):
-        assert process.poll() is None
-        time.sleep(0.02)
+    until(lambda: saved.exists() and json.loads(saved.read_text())["cases"])
     return process
 
 
@@ -158,10 +155,7 @@ def test_a_killed_run_leaves_a_valid_report_and_no_worker(gpuscope):
             return False
         return int(group) == process.pid and state != "Z"
 
-    deadline = time.monotonic() + 10
-    while any(lives_on(stat) for stat in Path("/proc").glob("[0-9]*/stat")):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    until(lambda: not any(lives_on(stat) for stat in Path("/proc").glob("[0-9]*/stat")))
 
 
 def test_results_that_cannot_be_printed_are_an_error_but_still_saved(gpuscope):

@@ -96,10 +96,8 @@ void repeat(double seconds, const auto& step) {
   for (; passed_s() < seconds; ++steps) {
     step();
   }
-  long long pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  std::printf("%.4f ms per step, %lld steps, %lld MiB\n",
-              1e3 * passed_s() / static_cast<double>(steps), steps, pages / 256);
+  std::printf("%.4f ms per step, %lld steps\n", 1e3 * passed_s() / static_cast<double>(steps),
+              steps);
   std::fflush(stdout);
 }
 

@@ -1,7 +1,8 @@
 #include "os/host.hpp"
 
 #include <fmt/format.h>
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
+#include <sched.h>
 
 #include "fakes/temporary_folder.hpp"
 #include "os/cpu_meter.hpp"
@@ -121,6 +122,25 @@ TEST_F(HostTest, ASpentQuotaIsAFullLoad) {
   root.write("sys/fs/cgroup/job/cpu.stat", "usage_usec 2000000\n");
   root.write("proc/stat", "cpu0 100 0 0 100 0 0 0 0\n");
   EXPECT_EQ(meter.read(12).all, 1);
+}
+
+TEST(Numa, ACardsCpusAreReadUnderLinuxsNameForIt) {
+  const testing::TemporaryFolder root;
+  root.write("sys/bus/pci/devices/0000:3b:00.0/local_cpulist", "4-6,68\n");
+  root.write("sys/bus/pci/devices/10000:01:00.0/local_cpulist", "0\n");
+  EXPECT_THAT(cpus_next_to("00000000:3B:00.0", root.path()), ::testing::ElementsAre(4, 5, 6, 68));
+  EXPECT_THAT(cpus_next_to("00010000:01:00.0", root.path()), ::testing::ElementsAre(0));
+  EXPECT_THAT(cpus_next_to("00000000:AF:00.0", root.path()), ::testing::IsEmpty());
+}
+
+TEST(Numa, ABindingNeverLeavesTheCpusThatWereAllowed) {
+  const int first = allowed_cpus().front();
+  const auto binds_to_the_first_alone = [&] {
+    const bool is_right = !keep_to_cpus({1 << 15}) && keep_to_cpus({first, 1 << 15}) &&
+                          ::sched_getcpu() == first && allowed_cpus() == std::vector{first};
+    std::_Exit(is_right ? 0 : 1);
+  };
+  EXPECT_EXIT(binds_to_the_first_alone(), ::testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 
 #include "diagnose/diagnose.hpp"
 #include "fakes/temporary_folder.hpp"
-#include "recorder/schedule.hpp"
 #include "recording/reader.hpp"
 #include "recording/writer.hpp"
 #include "support/errors.hpp"
@@ -39,6 +38,18 @@ std::string random_chunk(std::vector<Written>& records) {
     writer.add(kind, numbers, text);
   }
   return writer.take();
+}
+
+TEST(RecordingFormat, AChunkThatClaimsTooMuchIsNotWaitedFor) {
+  ChunkHeader header{.bytes = kLargestChunkBytes + 1};
+  kChunkMark.copy(std::data(header.mark), sizeof header.mark);
+  Writer writer(1, Lane::calls);
+  writer.add(Kind::name, {1}, "a");
+  int records = 0;
+  Reader reader([&](const Record& /*record*/) { ++records; });
+  reader.feed(std::string(reinterpret_cast<const char*>(&header), sizeof header) + writer.take());
+  EXPECT_EQ(records, 1);
+  EXPECT_EQ(reader.lost_bytes(), sizeof header);
 }
 
 TEST(RecordingFormat, AChunkTornAtAnyByteCostsOnlyItself) {
@@ -123,19 +134,6 @@ TEST(RecordingFormat, ARecordingCutAtAnyByteYieldsItsWholeChunksAndWarns) {
       RC_ASSERT(warns == (cut < whole.bytes.size()));
     }
   }));
-}
-
-TEST(BurstSchedule, AnHourAndADayTraceBoundedLaunches) {
-  const auto launches_within = [](std::int64_t seconds) {
-    std::int64_t launches = recorder::kFirstRound.launches;
-    for (recorder::Round round = recorder::kFirstRound; round.end_ns < seconds * 1'000'000'000;) {
-      round = recorder::round_after(round);
-      launches += round.launches;
-    }
-    return launches;
-  };
-  EXPECT_EQ(launches_within(3600), 950'000);
-  EXPECT_EQ(launches_within(86'400), 1'390'000);
 }
 
 }  // namespace

@@ -1,10 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "fakes/temporary_folder.hpp"
-#include "os/files.hpp"
 #include "report/csv.hpp"
 #include "report/table.hpp"
-#include "store/store.hpp"
+#include "support/errors.hpp"
 
 namespace gpuscope::report {
 namespace {
@@ -82,26 +80,6 @@ TEST(Table, ADeviceNameCannotDriveTheTerminal) {
   bench::BenchResult result = example();
   result.system.device_name = "\x1b[2Jevil";
   EXPECT_THAT(to_table(result, {}), Not(HasSubstr("\x1b")));
-}
-
-TEST(Store, RunsInTheSameSecondKeepSeparateArchives) {
-  const testing::TemporaryFolder folder;
-  store::Store first(folder.path());
-  store::Store second(folder.path());
-  first.save("first, begun", 1000);
-  second.save("second", 1000);
-  first.save("first, done", 1000);
-
-  std::vector<std::string> archived;
-  for (const auto& entry : std::filesystem::directory_iterator(folder.path())) {
-    if (entry.path() != first.latest()) {
-      EXPECT_THAT(entry.path().filename().string(),
-                  ::testing::MatchesRegex("report_[0-9]{8}_[0-9]{6}\\.json"));
-      archived.push_back(os::read_file(entry.path()).value_or(""));
-    }
-  }
-  EXPECT_THAT(archived, ::testing::UnorderedElementsAre("first, done", "second"));
-  EXPECT_EQ(os::read_file(first.latest()), "first, done");
 }
 
 TEST(Csv, ATableWhoseHeaderWouldChangeWithTheNewRowIsRefused) {

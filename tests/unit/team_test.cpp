@@ -1,8 +1,5 @@
 #include <gmock/gmock.h>
-#include <sched.h>
 
-#include "fakes/temporary_folder.hpp"
-#include "os/host.hpp"
 #include "team/coordinator.hpp"
 #include "team/seating.hpp"
 
@@ -195,25 +192,6 @@ TEST(Coordinator, ItsOwnPauseIsNoRanksFault) {
   Coordinator coordinator = seated_ranks(3);
   coordinator.tick(1000);
   EXPECT_TRUE(coordinator.all_answer());
-}
-
-TEST(Numa, ACardsCpusAreReadUnderLinuxsNameForIt) {
-  const testing::TemporaryFolder root;
-  root.write("sys/bus/pci/devices/0000:3b:00.0/local_cpulist", "4-6,68\n");
-  root.write("sys/bus/pci/devices/10000:01:00.0/local_cpulist", "0\n");
-  EXPECT_THAT(os::cpus_next_to("00000000:3B:00.0", root.path()), ElementsAre(4, 5, 6, 68));
-  EXPECT_THAT(os::cpus_next_to("00010000:01:00.0", root.path()), ElementsAre(0));
-  EXPECT_THAT(os::cpus_next_to("00000000:AF:00.0", root.path()), IsEmpty());
-}
-
-TEST(Numa, ABindingNeverLeavesTheCpusThatWereAllowed) {
-  const int first = os::allowed_cpus().front();
-  const auto binds_to_the_first_alone = [&] {
-    const bool is_right = !os::keep_to_cpus({1 << 15}) && os::keep_to_cpus({first, 1 << 15}) &&
-                          ::sched_getcpu() == first && os::allowed_cpus() == std::vector{first};
-    std::_Exit(is_right ? 0 : 1);
-  };
-  EXPECT_EXIT(binds_to_the_first_alone(), ::testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

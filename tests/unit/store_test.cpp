@@ -1,0 +1,32 @@
+#include "store/store.hpp"
+
+#include <gmock/gmock.h>
+
+#include "fakes/temporary_folder.hpp"
+#include "os/files.hpp"
+
+namespace gpuscope::store {
+namespace {
+
+TEST(Store, RunsInTheSameSecondKeepSeparateArchives) {
+  const testing::TemporaryFolder folder;
+  Store first(folder.path());
+  Store second(folder.path());
+  first.save("first, begun", 1000);
+  second.save("second", 1000);
+  first.save("first, done", 1000);
+
+  std::vector<std::string> archived;
+  for (const auto& entry : std::filesystem::directory_iterator(folder.path())) {
+    if (entry.path() != first.latest()) {
+      EXPECT_THAT(entry.path().filename().string(),
+                  ::testing::MatchesRegex("report_[0-9]{8}_[0-9]{6}\\.json"));
+      archived.push_back(os::read_file(entry.path()).value_or(""));
+    }
+  }
+  EXPECT_THAT(archived, ::testing::UnorderedElementsAre("first, done", "second"));
+  EXPECT_EQ(os::read_file(first.latest()), "first, done");
+}
+
+}  // namespace
+}  // namespace gpuscope::store
