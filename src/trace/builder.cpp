@@ -39,20 +39,7 @@ void sort_by_start(std::deque<Record>& records) {
   }
 }
 
-}  // namespace
-
-void require_few_gpus(std::int64_t count) {
-  if (count > kMostGpusOfATimeline) {
-    throw Error(fmt::format("it has over {} GPUs; record it again", kMostGpusOfATimeline));
-  }
-}
-
-void sort_records(Timeline& timeline) {
-  sort_by_start(timeline.activities);
-  sort_by_start(timeline.calls);
-  sort_by_start(timeline.ranges);
-}
-
+// What a call into CUDA or HIP is for, by its name.
 CallKind kind_of_call(std::string_view name) {
   // A pool's calls neither wait nor take long, as a rule.
   if (contains_any(name,
@@ -80,6 +67,20 @@ CallKind kind_of_call(std::string_view name) {
     return CallKind::compile;
   }
   return CallKind::other;
+}
+
+}  // namespace
+
+void require_few_gpus(std::int64_t count) {
+  if (count > kMostGpusOfATimeline) {
+    throw Error(fmt::format("it has over {} GPUs; record it again", kMostGpusOfATimeline));
+  }
+}
+
+void sort_records(Timeline& timeline) {
+  sort_by_start(timeline.activities);
+  sort_by_start(timeline.calls);
+  sort_by_start(timeline.ranges);
 }
 
 std::uint32_t TimelineBuilder::process(std::int64_t number) {

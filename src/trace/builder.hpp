@@ -15,8 +15,8 @@ constexpr int small(std::int64_t value) {
   return static_cast<int>(std::clamp<std::int64_t>(value, 0, 1 << 20));
 }
 
-// What a call into CUDA or HIP is for, by its name.
-CallKind kind_of_call(std::string_view name);
+// For a record whose times are missing or impossible.
+inline constexpr Span kNoTime{0, -1};
 
 // Of one timeline. Throws Error.
 void require_few_gpus(std::int64_t count);

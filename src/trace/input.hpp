@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "os/scratch.hpp"
 #include "support/interface.hpp"
@@ -14,6 +15,13 @@ namespace gpuscope::trace {
 
 // Called as a file is read, with the share of it that is done.
 using Progress = std::function<void(const std::string& file, double share)>;
+
+struct LoadOptions {
+  // nvidia-smi's names for the columns of a log that has no header.
+  std::vector<std::string> columns;
+  Progress progress;
+  bool in_folder = false;  // The user did not name this file.
+};
 
 class ByteSource : public Interface {
  public:

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "support/text.hpp"
+#include "trace/folders.hpp"
 #include "trace/importers/importers.hpp"
 #include "trace/memory.hpp"
 
@@ -29,8 +30,10 @@ constexpr std::array kImporters{
     Importer{is_xplane, read_xplane},
     Importer{is_ncu_table, read_ncu_table},
     Importer{is_chrome_trace, read_chrome_trace},
-    Importer{is_smi_boxes, read_smi_boxes},
+    // A job's script often draws the boxes once, and then starts a log.
     Importer{is_smi_dmon, read_smi_dmon},
+    Importer{has_smi_header, read_smi_table},
+    Importer{is_smi_boxes, read_smi_boxes},
     Importer{is_text, read_smi_table},
 };
 
@@ -49,84 +52,50 @@ void read_file(const fs::path& file, const LoadOptions& options, Trace& trace) {
   trace.sources.push_back({file.string(), std::move(format)});
 }
 
-// A profiler may write one run twice, a report may lie beside its export, and `gpuscope profile`
-// keeps what Nsight Compute printed.
-bool has_better_twin(const fs::path& file) {
-  const std::string name = file.string();
-  for (const auto& [ending, twin] :
-       {std::pair{".trace.json.gz", ".xplane.pb"}, std::pair{".nsys-rep", ".sqlite"},
-        std::pair{"/kernels.ncu-rep", "/kernels.csv"},
-        std::pair{"/kernels-2.ncu-rep", "/kernels-2.csv"},
-        std::pair{"/kernels.log", "/utilization.csv"},
-        std::pair{"/kernels-2.log", "/utilization.csv"}}) {
-    std::error_code absent;
-    if (name.ends_with(ending) &&
-        fs::file_size(name.substr(0, name.rfind(ending)) + twin, absent) > 0 && !absent) {
+// Reads each file once, however often it is named.
+class Loader {
+ public:
+  Loader(const LoadOptions& options, Trace& trace) : options_(&options), trace_(&trace) {}
+
+  void read_path(const fs::path& path) {
+    if (std::error_code ignored; !fs::is_directory(path, ignored)) {
+      read_once(path, *options_);
+      return;
+    }
+    std::vector<std::string>& warnings = trace_->warnings;
+    const std::size_t warned = warnings.size();
+    if (!search_folder(
+            path, [this](const fs::path& file) { return read_if_capture(file); }, warnings)) {
+      throw Foreign(warnings.size() > warned
+                        ? fmt::format("it holds no capture that can be read ({})", warnings.back())
+                        : "it holds no capture");
+    }
+  }
+
+ private:
+  void read_once(const fs::path& file, const LoadOptions& options) {
+    if (const fs::path name = fs::absolute(file).lexically_normal(); !read_.contains(name)) {
+      read_file(file, options, *trace_);
+      read_.insert(name);
+    }
+  }
+
+  bool read_if_capture(const fs::path& file) {
+    try {
+      read_once(file, {options_->columns, options_->progress, /*in_folder=*/true});
       return true;
+    } catch (const Foreign&) {
+      return false;
+    } catch (const Error& error) {
+      trace_->warnings.push_back(fmt::format("skipped {:?}: {}", file.string(), error.what()));
+      return false;
     }
   }
-  return false;
-}
 
-void read_if_capture(const fs::path& file, const LoadOptions& options, Trace& trace) {
-  try {
-    read_file(file, options, trace);
-  } catch (const Foreign&) {
-    return;
-  } catch (const Error& error) {
-    trace.warnings.push_back(fmt::format("skipped {:?}: {}", file.string(), error.what()));
-  }
-}
-
-// A folder's own files or, if it has no capture, those of its last subfolder that has: TensorBoard
-// keeps each run in plugins/profile/<date>. Subfolders that are named for ranks are all read.
-bool read_folder(const fs::path& top, const LoadOptions& options, Trace& trace) {
-  const std::size_t before = trace.sources.size();
-  const auto is_a_ranks = [](const fs::path& folder) {
-    return contains_any(lower_case(folder.filename().string()), {"rank", "worker", "node"});
-  };
-  for (std::vector<fs::path> pending{top}; !pending.empty();) {
-    const fs::path folder = std::move(pending.back());
-    pending.pop_back();
-    const std::size_t siblings = pending.size();
-    const std::size_t known = trace.sources.size();
-    const std::set<fs::path> entries{fs::directory_iterator(folder), fs::directory_iterator()};
-
-    for (const fs::path& entry : entries) {
-      if (entry.filename().string().starts_with('.')) {
-        continue;
-      }
-      if (fs::is_directory(fs::symlink_status(entry))) {
-        pending.push_back(entry);
-      } else if (fs::is_regular_file(entry) && !has_better_twin(entry)) {
-        read_if_capture(entry, options, trace);
-      }
-    }
-    // A rank's subfolders, such as its earlier runs, must not hide the ranks beside it.
-    if (trace.sources.size() > known && folder != top && is_a_ranks(folder)) {
-      pending.resize(siblings);
-    }
-    if (trace.sources.size() > before && (pending.empty() || !is_a_ranks(pending.back()))) {
-      if (folder != top && !is_a_ranks(folder)) {
-        trace.warnings.push_back(fmt::format("read {:?}, the last folder with a capture in {:?}",
-                                             folder.string(), top.string()));
-      }
-      return true;
-    }
-  }
-  return trace.sources.size() > before;
-}
-
-void read_path(const fs::path& path, const LoadOptions& options, Trace& trace) {
-  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
-    read_file(path, options, trace);
-  } else if (const std::size_t warned = trace.warnings.size(); !read_folder(path, options, trace)) {
-    throw Foreign(
-        trace.warnings.size() > warned
-            ? fmt::format("it holds no capture that can be read ({})", trace.warnings.back())
-            : "it holds no capture");
-  }
-}
+  const LoadOptions* options_;
+  Trace* trace_;
+  std::set<fs::path> read_;
+};
 
 // Timelines can only be ranks of one job: two recordings of one rank have no time in common.
 void order_ranks(Trace& trace) {
@@ -144,20 +113,15 @@ void order_ranks(Trace& trace) {
 
 Trace load(const std::vector<fs::path>& paths, const LoadOptions& options) {
   Trace trace;
-  std::set<fs::path> seen;
+  Loader loader(options, trace);
   for (const fs::path& path : paths) {
     const auto refusal = [&](std::string_view cause) {
       return fmt::format("cannot analyze {:?}: {}", path.string(), cause);
     };
     try {
-      const bool twin_is_named =
-          path.string().ends_with(".trace.json.gz") && has_better_twin(path) &&
-          std::ranges::any_of(paths, [&](const fs::path& other) {
-            return other.string() ==
-                   path.string().substr(0, path.string().rfind(".trace.json.gz")) + ".xplane.pb";
-          });
-      if (!twin_is_named && seen.insert(fs::absolute(path).lexically_normal()).second) {
-        read_path(path, options, trace);
+      if (const std::optional<fs::path> twin = better_twin_of(path);
+          !twin || std::ranges::count(paths, *twin) == 0) {
+        loader.read_path(path);
       }
     } catch (const Foreign& error) {
       throw UsageError(

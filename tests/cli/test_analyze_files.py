@@ -351,3 +351,44 @@ def test_nsights_own_reports_go_through_its_tool(gpuscope, tool, mark, script, c
     assert gpuscope.analyze(report, env=given)["kernels"] == gpuscope.analyze("exported")["kernels"]
     write(tools / tool, "#!/bin/sh\necho too new >&2; exit 1\n")
     assert "too new" in refusal(gpuscope.run("analyze", report, env=without))
+
+
+def test_processes_that_each_see_their_card_as_the_first_are_kept_apart(gpuscope):
+    (alone,) = gpuscope.analyze(database())["devices"]
+    kernels = "CUPTI_ACTIVITY_KIND_KERNEL"
+    both = database(
+        f"CREATE TABLE first AS SELECT * FROM {kernels}",
+        f"UPDATE {kernels} SET globalPid = globalPid + (1 << 24)",
+        f"INSERT INTO {kernels} SELECT * FROM first",
+        "INSERT INTO TARGET_INFO_CUDA_DEVICE (gpuId, cudaId, pid) "
+        "SELECT 3, 0, pid + 1 FROM TARGET_INFO_CUDA_DEVICE",
+    )
+    devices = [(one["id"], one["kernels"]) for one in gpuscope.analyze(both)["devices"]]
+    assert devices == [(0, alone["kernels"]), (3, alone["kernels"])]
+
+
+def idle_table():
+    tables = (CAPTURES / "burn.txt").read_text()
+    return tables[: len(tables) // 3].replace("100%", "  0%")
+
+
+@pytest.mark.parametrize("log", ["burn.csv", "burn.dmon"])
+def test_a_table_above_a_log_does_not_hide_it(gpuscope, log):
+    output = write("job.out", idle_table() + (CAPTURES / log).read_text())
+    assert gpuscope.analyze(output)["devices"] == gpuscope.analyze(CAPTURES / log)["devices"]
+
+
+def test_a_table_above_a_log_without_a_header_warns(gpuscope):
+    output = write("job.out", idle_table() + "".join(ROWS))
+    assert "outside its tables" in gpuscope.analyze(output)["warnings"][0]
+
+
+def test_a_damaged_first_time_costs_no_other(gpuscope):
+    rows = "".join(f"2026/01/01 00:00:0{second}.000, 30 %\n" for second in range(9))
+    log = write("log", "timestamp, utilization.gpu [%]\n" + rows[6:])
+    assert gpuscope.analyze(log)["devices"][0]["span_s"] == 7
+
+
+def test_a_guess_at_the_total_memory_is_said(gpuscope):
+    log = write("log", "30 %, 70000 MiB, 11000 MiB\n" * 3)
+    assert "column 2 as its total memory" in gpuscope.analyze(log)["warnings"][0]

@@ -27,6 +27,11 @@ inline std::string copy_name(Work work, bool pageable, bool migrates) {
                      migrates ? " (Unified)" : memory);
 }
 
+// Without what follows in "cudaMemcpy_ptds_v7000".
+inline std::string_view name_of_call(std::string_view name) {
+  return name.substr(0, name.find('_', 2));
+}
+
 // PyTorch's emit_nvtx() numbers each operator: "aten::mm, seq = 3, op_id = 7".
 inline std::string_view name_of_nvtx(std::string_view text) {
   return text.substr(0, std::min(text.find(", seq = "), text.find(", op_id = ")));

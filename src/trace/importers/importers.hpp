@@ -5,7 +5,6 @@
 
 #include "support/errors.hpp"
 #include "trace/input.hpp"
-#include "trace/load.hpp"
 #include "trace/trace.hpp"
 
 // Each format has a test of a file's first bytes, and a reader that adds the file to a Trace and
@@ -45,6 +44,7 @@ std::string read_smi_boxes(Input& input, const LoadOptions& options, Trace& trac
 bool is_smi_dmon(std::string_view head);
 std::string read_smi_dmon(Input& input, const LoadOptions& options, Trace& trace);
 
+bool has_smi_header(std::string_view head);
 // Any text may be this, since it needs no header.
 bool is_text(std::string_view head);
 std::string read_smi_table(Input& input, const LoadOptions& options, Trace& trace);

@@ -50,7 +50,7 @@ void KinetoReader::add(const Event& event) {
     return;
   }
   // The builder counts a span that runs backwards as damaged.
-  const Span span = event.span.value_or(Span{0, -1});
+  const Span span = event.span.value_or(kNoTime);
   const std::string_view category = event.category;
   if (category == "cpu_op" || category == "Operator") {
     add_range(event, span, RangeKind::operation);

@@ -23,7 +23,7 @@ std::int64_t process_of(std::int64_t global_id) { return global_id / (1 << 24); 
 
 // From the first two columns.
 Span span_of(const Row& row) {
-  return row.has(0) && row.has(1) ? Span{row.integer(0), row.integer(1)} : Span{0, -1};
+  return row.has(0) && row.has(1) ? Span{row.integer(0), row.integer(1)} : kNoTime;
 }
 
 class NsysReader {
@@ -41,6 +41,7 @@ class NsysReader {
     }
     database_.scan("StringIds", {"id", "value"},
                    [&](const Row& row) { strings_[row.integer(0)] = builder_.name(row.text(1)); });
+    number_devices();
     const std::array parts{&NsysReader::read_kernels, &NsysReader::read_other_work,
                            &NsysReader::read_calls,   &NsysReader::read_ranges,
                            &NsysReader::read_devices, &NsysReader::read_memory};
@@ -90,7 +91,7 @@ class NsysReader {
     database_.scan("CUPTI_ACTIVITY_KIND_" + kind, further, [&](const Row& row) {
       const std::int64_t process = process_of(row.integer(5));
       Activity activity{span_of(row), builder_.correlation(process, row.integer(4))};
-      activity.device = small(row.integer(2));
+      activity.device = device_of(process, row.integer(2));
       // Two processes on one card number their streams alike.
       activity.stream =
           (builder_.correlation(process, 1) - 1) + row.integer(3) % (std::int64_t{1} << 32);
@@ -147,7 +148,7 @@ class NsysReader {
             const auto [entry, is_new] = plain_names.try_emplace(name_of(row, 4));
             if (is_new) {
               const std::string& name = builder_.timeline().names[entry->first];
-              entry->second = builder_.name(std::string_view(name).substr(0, name.find("_v")));
+              entry->second = builder_.name(name_of_call(name));
             }
             builder_.add(
                 Call{span_of(row), builder_.correlation(process_of(row.integer(2)), row.integer(3)),
@@ -178,19 +179,43 @@ class NsysReader {
     }
   }
 
+  // Records carry CUDA's numbers, which CUDA_VISIBLE_DEVICES can set apart from the machine's. They
+  // are kept unless processes disagree, as when each rank sees its own card as the first.
+  void number_devices() {
+    std::map<int, std::int64_t> gpus;
+    bool agree = true;
+    database_.scan("TARGET_INFO_CUDA_DEVICE", {"gpuId", "cudaId", "pid"}, [&](const Row& row) {
+      const std::int64_t gpu = row.integer(0);
+      const int cuda_id = small(row.integer(1));
+      agree = agree && gpus.try_emplace(cuda_id, gpu).first->second == gpu &&
+              (!devices_.contains(gpu) || devices_[gpu] == cuda_id);
+      devices_[gpu] = cuda_id;
+      renumbered_[{row.integer(2), cuda_id}] = small(gpu);
+    });
+    if (agree) {
+      renumbered_.clear();
+      return;
+    }
+    for (auto& [gpu, device] : devices_) {
+      device = small(gpu);
+    }
+  }
+
+  int device_of(std::int64_t process, std::int64_t cuda_id) const {
+    // Above the process's own number stands that of its machine.
+    const auto found = renumbered_.find({process % (1 << 24), small(cuda_id)});
+    return found == renumbered_.end() ? small(cuda_id) : found->second;
+  }
+
   void read_devices() {
-    // Records carry CUDA's numbers, which CUDA_VISIBLE_DEVICES can set apart from the machine's.
-    std::map<std::int64_t, int> cuda_ids;
-    database_.scan("TARGET_INFO_CUDA_DEVICE", {"gpuId", "cudaId"},
-                   [&](const Row& row) { cuda_ids[row.integer(0)] = small(row.integer(1)); });
     database_.scan(
         "TARGET_INFO_GPU",
         {"id", "name", "smCount", "computeMajor", "computeMinor", "maxWarpsPerSm", "maxShmemPerSm",
          "totalMemory", "uuid"},
         [&](const Row& row) {
-          const auto id = cuda_ids.find(row.integer(0));
-          if (id != cuda_ids.end() || cuda_ids.empty()) {
-            builder_.timeline().devices[cuda_ids.empty() ? small(row.integer(0)) : id->second] = {
+          const auto id = devices_.find(row.integer(0));
+          if (id != devices_.end() || devices_.empty()) {
+            builder_.timeline().devices[devices_.empty() ? small(row.integer(0)) : id->second] = {
                 std::string(row.text(1)),
                 small(row.integer(2)),
                 10 * small(row.integer(3)) + small(row.integer(4)),
@@ -206,16 +231,17 @@ class NsysReader {
   // Only with --cuda-memory-usage.
   void read_memory() {
     std::map<int, std::multimap<Ns, std::int64_t>> changes;
-    database_.scan(
-        "CUDA_GPU_MEMORY_USAGE_EVENTS",
-        {"start", "deviceId", "bytes", "memKind", "memoryOperationType"}, [&](const Row& row) {
-          constexpr std::int64_t kPinned = 1;
-          if (row.integer(3) > kPinned) {
-            const std::int64_t bytes = std::clamp<std::int64_t>(row.integer(2), 0, 1024 * kGiB);
-            changes[small(row.integer(1))].emplace(row.integer(0),
-                                                   row.integer(4) == 0 ? bytes : -bytes);
-          }
-        });
+    database_.scan("CUDA_GPU_MEMORY_USAGE_EVENTS",
+                   {"start", "deviceId", "bytes", "memKind", "memoryOperationType", "globalPid"},
+                   [&](const Row& row) {
+                     constexpr std::int64_t kPinned = 1;
+                     if (row.integer(3) > kPinned) {
+                       const std::int64_t bytes =
+                           std::clamp<std::int64_t>(row.integer(2), 0, 1024 * kGiB);
+                       changes[device_of(process_of(row.integer(5)), row.integer(1))].emplace(
+                           row.integer(0), row.integer(4) == 0 ? bytes : -bytes);
+                     }
+                   });
     for (const auto& [device, in_order] : changes) {
       std::int64_t& peak_bytes = builder_.timeline().devices[device].peak_memory_bytes;
       for (std::int64_t held_bytes = 0; const auto& [time, bytes] : in_order) {
@@ -229,6 +255,8 @@ class NsysReader {
   const Input* input_;
   TimelineBuilder builder_;
   std::unordered_map<std::int64_t, NameId> strings_;
+  std::map<std::int64_t, int> devices_;                     // By the machine's number.
+  std::map<std::pair<std::int64_t, int>, int> renumbered_;  // By process and CUDA's number.
 };
 
 }  // namespace

@@ -17,7 +17,7 @@ Ns time_in(const recording::Record& record) {
 
 Span span_in(const recording::Record& record, std::size_t length_at) {
   if (record[0] != time_in(record) || record[length_at] > kLongestRecordNs) {
-    return {1, 0};
+    return kNoTime;
   }
   return {record[0], record[0] + std::max<Ns>(-1, record[length_at])};
 }
@@ -115,7 +115,7 @@ void RecordedProcess::read_call(const recording::Record& record, RecordedIds& id
   const auto [entry, is_new] = call_names_.try_emplace(name_of(record[4], ids));
   if (is_new) {
     const std::string name = builder_.timeline().names[entry->first];
-    entry->second = builder_.name(name.substr(0, name.find('_')));
+    entry->second = builder_.name(name_of_call(name));
   }
   const Call call{span_in(record, 3),
                   correlation_of(record),

@@ -33,13 +33,15 @@ std::optional<double> time_of(std::string_view line) {
 }
 
 void read_readings(const Words& boxes, SmiRow& row) {
-  bool has_power = false;
-  for (const std::string& word : split(boxes[0], " /")) {
-    if (word.ends_with('C')) {
-      set_field(row, "temperature.gpu", "", word);
-    } else if (word.ends_with('W') || (word == "A" && row.sample.temperature_c)) {
-      // "N/A / 70W" has no draw, but a limit.
-      set_field(row, std::exchange(has_power, true) ? "power.limit" : "power.draw", "", word);
+  // Either side may be N/A or ERR!.
+  const std::size_t slash = boxes[0].rfind(" /");
+  for (const auto& [part, field] :
+       {std::pair{boxes[0].substr(0, slash), "power.draw"},
+        std::pair{boxes[0].substr(std::min(slash, boxes[0].size())), "power.limit"}}) {
+    for (const std::string& word : split(part, " /")) {
+      if (word.ends_with('C') || word.ends_with('W')) {
+        set_field(row, word.ends_with('C') ? "temperature.gpu" : field, "", word);
+      }
     }
   }
   if (const Words memory = split(boxes[1], " /"); memory.size() == 2) {
@@ -57,17 +59,19 @@ bool is_smi_boxes(std::string_view head) {
   return contains_any(head, {"GPU-Util"}) && contains_any(head, {"Memory-Usage"});
 }
 
-std::string read_smi_boxes(Input& input, const LoadOptions& /*options*/, Trace& trace) {
+std::string read_smi_boxes(Input& input, const LoadOptions& options, Trace& trace) {
   LineReader lines(input);
   std::vector<SmiRow> rows;
   std::optional<double> at_s;
   std::optional<SmiRow> opened;
   bool in_table = false;
+  std::int64_t strays = 0;
   while (const std::optional<std::string_view> whole = lines.next()) {
     // A spreadsheet may have put the line in quotes.
     const std::string_view line = trimmed(whole->substr(whole->starts_with('"') ? 1 : 0));
     const Words boxes = split(line, "|\"");
     in_table = line.starts_with('|') || (line.starts_with('+') && !line.ends_with('+'));
+    strays += !in_table && contains_any(line, {" %,", " MiB,"}) ? 1 : 0;
     if (!line.starts_with('|') || boxes.size() != 3 || std::ranges::count(line, '|') != 4) {
       at_s = line.starts_with('|') || !time_of(line) ? at_s : time_of(line);
     } else if (opened) {
@@ -80,6 +84,17 @@ std::string read_smi_boxes(Input& input, const LoadOptions& /*options*/, Trace& 
                 words[0],
                 fmt::to_string(fmt::join(words.begin() + 1, words.end() - 1, " "))};
     }
+  }
+  // As at the start and the end of a job's output.
+  if (options.in_folder && !rows.empty() &&
+      std::ranges::count(rows, rows.front().gpu, &SmiRow::gpu) <= 2) {
+    throw Error(
+        "it shows nvidia-smi's table only once or twice, which is no log; name it to read it");
+  }
+  if (strays > 0) {
+    trace.warnings.push_back(fmt::format(
+        "{:?}: left out {} outside its tables; if they are a log, give them a file of their own",
+        input.file().string(), counted(strays, "line")));
   }
   add_logs(std::move(rows), input.file().string(), trace);
   if (in_table || input.cut_short()) {

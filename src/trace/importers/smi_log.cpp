@@ -157,16 +157,7 @@ void set_field(SmiRow& row, std::string_view field, std::string_view unit, std::
   }
 }
 
-const std::vector<std::string>& known_fields() {
-  static const std::vector<std::string> kNames = [] {
-    std::vector<std::string> names{"timestamp", "index", "name"};
-    for (const auto& [name, field] : numeric_fields()) {
-      names.emplace_back(name);
-    }
-    return names;
-  }();
-  return kNames;
-}
+bool is_numeric_field(std::string_view field) { return numeric_fields().contains(field); }
 
 void add_row(std::vector<SmiRow>& rows, SmiRow row) {
   rows.push_back(std::move(row));
@@ -175,6 +166,11 @@ void add_row(std::vector<SmiRow>& rows, SmiRow row) {
 }
 
 void add_logs(std::vector<SmiRow> rows, const std::string& file, Trace& trace) {
+  // As after `tail -c`. Every time counts from the first.
+  if (rows.size() > 1 && !rows[0].sample.at_s && rows[1].sample.at_s) {
+    rows.erase(rows.begin());
+    trace.warnings.push_back(fmt::format("{:?}: left out its first row, which has no time", file));
+  }
   if (std::ranges::none_of(rows,
                            [](const SmiRow& row) { return row.sample.utilization.has_value(); })) {
     throw Error(

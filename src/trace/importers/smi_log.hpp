@@ -26,8 +26,8 @@ std::optional<double> parse_smi_time(std::string_view text);
 void set_field(SmiRow& row, std::string_view field, std::string_view unit, std::string_view text,
                bool decimal_comma = false);
 
-// The fields that set_field() reads.
-const std::vector<std::string>& known_fields();
+// Whether set_field() reads a number under this name.
+bool is_numeric_field(std::string_view field);
 
 // Throws Error for one too many.
 void add_row(std::vector<SmiRow>& rows, SmiRow row);

@@ -18,8 +18,7 @@ using Cells = std::vector<std::string>;
 bool is_header(const Cells& cells) {
   return std::ranges::any_of(cells, [](const std::string& cell) {
     const std::string name = name_and_unit(cell).first;
-    return name.find('.') != std::string::npos &&
-           std::ranges::find(known_fields(), name) != known_fields().end();
+    return name.find('.') != std::string::npos && is_numeric_field(name);
   });
 }
 
@@ -242,10 +241,15 @@ class SmiTable {
           "it has no header, and no units that show the GPU's utilization; name its columns with "
           "--columns, as in --columns timestamp,utilization.gpu,memory.used");
     }
+    const auto total = std::ranges::find(names, "memory.total");
     guess_ = fmt::format(
         "{:?} has no header, so its first percentage, in column {}, is taken as the "
-        "GPU's utilization; if it is not, name the columns with --columns",
-        file_, share - names.begin() + 1);
+        "GPU's utilization{}; if it is not, name the columns with --columns",
+        file_, share - names.begin() + 1,
+        // Where neither moves, used and free look like these two.
+        total == names.end()
+            ? ""
+            : fmt::format(", and column {} as its total memory", total - names.begin() + 1));
     return names;
   }
 
@@ -290,6 +294,14 @@ class SmiTable {
 
 bool is_text(std::string_view head) {
   return head.substr(0, 4096).find('\0') == std::string_view::npos;
+}
+
+bool has_smi_header(std::string_view head) {
+  return is_text(head) &&
+         std::ranges::any_of(split(head.substr(0, 16'384), "\r\n"), [](const std::string& line) {
+           return contains_any(line, {"utilization.gpu"}) && !contains_any(line, {"--query"}) &&
+                  is_header(cells_of(line, separator_of(line)));
+         });
 }
 
 std::string read_smi_table(Input& input, const LoadOptions& options, Trace& trace) {

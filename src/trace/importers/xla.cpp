@@ -115,7 +115,7 @@ void XlaReader::keep_for_later(const Event& event) {
 
 void XlaReader::convert(const Event& event) {
   const Process& process = processes_[event.process];
-  const Span span = event.span.value_or(Span{0, -1});
+  const Span span = event.span.value_or(kNoTime);
   if (process.is_host) {
     add_host_event(event, span);
   } else if (process.gpu) {

@@ -1,0 +1,108 @@
+#include "trace/folders.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+
+#include "support/text.hpp"
+
+namespace gpuscope::trace {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::set<fs::path> entries_of(const fs::path& folder) {
+  return {fs::directory_iterator(folder), fs::directory_iterator()};
+}
+
+bool is_a_ranks(const fs::path& folder) {
+  return contains_any(lower_case(folder.filename().string()), {"rank", "worker", "node", "host"});
+}
+
+// Recording again replaces the report, but not its export. A copy may be a little younger too.
+void warn_if_stale(const fs::path& file, const fs::path& twin, std::vector<std::string>& warnings) {
+  if (file.string().ends_with("-rep") &&
+      fs::last_write_time(file) > fs::last_write_time(twin) + std::chrono::seconds(5)) {
+    warnings.push_back(fmt::format(
+        "read {:?}, which is older than {:?} and may be of an earlier run; name the one to read",
+        twin.string(), file.filename().string()));
+  }
+}
+
+// Another run may lie beside each folder on the way that is no rank's.
+void warn_of_choice(fs::path folder, const fs::path& top, std::vector<std::string>& warnings) {
+  while (folder.native().size() > top.native().size() && is_a_ranks(folder)) {
+    folder = folder.parent_path();
+  }
+  const std::string warning = fmt::format("read {:?}, the last folder with a capture in {:?}",
+                                          folder.string(), top.string());
+  if (folder.native().size() > top.native().size() && std::ranges::count(warnings, warning) == 0) {
+    warnings.push_back(warning);
+  }
+}
+
+}  // namespace
+
+// A profiler may write one run twice, a report may lie beside its export, and `gpuscope profile`
+// keeps what Nsight Compute printed.
+std::optional<fs::path> better_twin_of(const fs::path& file) {
+  const std::string name = file.string();
+  for (const auto& [ending, twins_ending] :
+       {std::pair{".trace.json.gz", ".xplane.pb"}, std::pair{".nsys-rep", ".sqlite"},
+        std::pair{"/kernels.ncu-rep", "/kernels.csv"},
+        std::pair{"/kernels-2.ncu-rep", "/kernels-2.csv"},
+        std::pair{"/kernels.log", "/utilization.csv"},
+        std::pair{"/kernels-2.log", "/utilization.csv"}}) {
+    const std::string twin = name.substr(0, name.rfind(ending)) + twins_ending;
+    if (std::error_code absent;
+        name.ends_with(ending) && fs::file_size(twin, absent) > 0 && !absent) {
+      return twin;
+    }
+  }
+  if (file.filename() == "perfetto_trace.json.gz") {
+    for (const fs::path& other : entries_of(file.has_parent_path() ? file.parent_path() : ".")) {
+      if (other.string().ends_with(".xplane.pb")) {
+        return file.parent_path() / other.filename();
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+bool search_folder(const fs::path& top, const std::function<bool(const fs::path&)>& read,
+                   std::vector<std::string>& warnings) {
+  bool found_any = false;
+  for (std::vector<fs::path> pending{top}; !pending.empty();) {
+    const fs::path folder = std::move(pending.back());
+    pending.pop_back();
+    std::vector<fs::path> below;
+    bool found = false;
+    for (const fs::path& entry : entries_of(folder)) {
+      if (entry.filename().string().starts_with('.')) {
+        continue;
+      }
+      if (fs::is_directory(fs::symlink_status(entry))) {
+        below.push_back(entry);
+      } else if (const std::optional<fs::path> twin = better_twin_of(entry)) {
+        warn_if_stale(entry, *twin, warnings);
+      } else if (fs::is_regular_file(entry)) {
+        found = read(entry) || found;
+      }
+    }
+    // A rank's subfolders, such as its earlier runs, are no further ranks.
+    if (!found || folder == top || !is_a_ranks(folder)) {
+      std::ranges::stable_partition(below, std::not_fn(is_a_ranks));
+      pending.insert(pending.end(), below.begin(), below.end());
+    }
+    if (found) {
+      found_any = true;
+      std::erase_if(pending, std::not_fn(is_a_ranks));
+      warn_of_choice(folder, top, warnings);
+    }
+  }
+  return found_any;
+}
+
+}  // namespace gpuscope::trace
