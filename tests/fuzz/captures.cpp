@@ -12,6 +12,7 @@
 #include "report/trace_export.hpp"
 #include "support/text.hpp"
 #include "trace/importers/importers.hpp"
+#include "trace/load.hpp"
 
 namespace gpuscope::fuzz {
 namespace {
