@@ -18,6 +18,7 @@ class Whereabouts {
     for (std::size_t at = 0; at < glimpses.size(); ++at) {
       ++counts_[glimpses[at]->stack];
       ++total_;
+      locked_ += glimpses[at]->is_locked ? 1 : 0;
       pairs_ += at > 0 ? 1 : 0;
       moves_ += at > 0 && glimpses[at]->stack != glimpses[at - 1]->stack ? 1 : 0;
     }
@@ -32,12 +33,14 @@ class Whereabouts {
     return std::ranges::max_element(counts_, {}, [](const auto& entry) { return entry.second; })
         ->first;
   }
+  bool is_mostly_locked() const { return 2 * locked_ > total_; }
   // Only the lock's holder can get from one line to another.
   bool keeps_moving() const { return pairs_ >= kFewestGlimpses && 4 * moves_ > pairs_; }
 
  private:
   std::map<std::uint32_t, std::int64_t> counts_;
   std::int64_t total_ = 0;
+  std::int64_t locked_ = 0;
   std::int64_t pairs_ = 0;
   std::int64_t moves_ = 0;
 };
@@ -46,8 +49,8 @@ Span stall_of(const HostCall& call) {
   return {call.pause_start_ns, call.pause_start_ns + call.stalled_ns};
 }
 
-// An operator lets go of the lock, and stands still until it has it back. So such stalls fall on
-// any line, or on that of the call before them. Slow code has lines of its own.
+// An operator lets go of the lock, and sleeps until it has it back. So such stalls fall on any
+// line, or on that of the call before them. A wait for a queue or an event has a line of its own.
 bool look_like_waits(const Run& run, std::span<const HostCall* const> stalled) {
   const RecordedLines& lines = *run.stacks.recorded();
   Whereabouts own;
@@ -60,7 +63,7 @@ bool look_like_waits(const Run& run, std::span<const HostCall* const> stalled) {
           lines.look(before.thread, before.start_ns + before.length_ns() / 2).stack);
     }
   }
-  return own.total() >= kFewestGlimpses && !own.keeps_moving() &&
+  return own.total() >= kFewestGlimpses && own.is_mostly_locked() && !own.keeps_moving() &&
          (3 * own.count_of(own.commonest()) < own.total() ||
           stacks_before.contains(own.commonest()));
 }
@@ -93,7 +96,7 @@ std::vector<const trace::Range*> find_lock_holder(const Study& study,
     for (const HostCall* call : stalled) {
       in_stalls.add(lines->glimpses(thread, stall_of(*call)));
     }
-    if (in_stalls.total() < kFewestGlimpses) {
+    if (in_stalls.total() < kFewestGlimpses || in_stalls.is_mostly_locked()) {
       continue;
     }
     Whereabouts throughout;

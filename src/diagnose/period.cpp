@@ -16,7 +16,9 @@ struct Anchor {
   std::size_t stride = 1;  // How often it comes in a repeat.
   std::size_t length = 0;
   std::size_t regular = 0;  // Stretches between its places that have about that length.
+  std::size_t exact = 0;    // Those that have just that length.
 
+  std::size_t repeats() const { return places.size() - 1; }
   std::size_t covered() const { return (regular + 1) * length; }
 };
 
@@ -68,7 +70,8 @@ std::optional<Anchor> anchor_of(std::span<const Token> tokens, const Places& all
       std::ranges::find_if(lengths.rbegin(), lengths.rend(), is_regular).base() - lengths.begin();
   anchor.places = Places(anchor.places.begin() + first, anchor.places.begin() + after_last + 1);
   anchor.regular = static_cast<std::size_t>(std::ranges::count_if(lengths, is_regular));
-  const bool mostly_regular = 10 * anchor.regular >= 7 * (anchor.places.size() - 1);
+  anchor.exact = static_cast<std::size_t>(std::ranges::count(lengths, anchor.length));
+  const bool mostly_regular = 10 * anchor.regular >= 7 * anchor.repeats();
   if (!mostly_regular ||
       ((anchor.places.size() <= 3 || stride > 1) && !contents_agree(tokens, anchor))) {
     return std::nullopt;
@@ -112,7 +115,7 @@ std::vector<Anchor> anchors_in(std::span<const Token> tokens) {
 
 // One of the usual length, from the middle where that has one.
 std::span<const Token> usual_repeat(std::span<const Token> tokens, const Anchor& anchor) {
-  std::size_t at = (anchor.places.size() - 1) / 2;
+  std::size_t at = anchor.repeats() / 2;
   while (!is_about(anchor.places[at + 1] - anchor.places[at], anchor.length)) {
     ++at;  // The last one has that length.
   }
@@ -135,6 +138,12 @@ bool follows_from(std::span<const Token> inner, const Anchor& outer, std::uint32
   const auto in_each = static_cast<std::size_t>(std::ranges::count(inner, symbol, &Token::symbol));
   const auto [less, more] = std::minmax({in_each * outer.length, outer.stride * inner.size()});
   return outer.stride > 1 && 4 * less >= 3 * more;
+}
+
+// Each of its repeats holds an odd inner one, and yet they are all alike: it has a head or a tail.
+bool has_a_seam(const Anchor& outer, const Anchor& inner) {
+  return 10 * outer.exact >= 9 * outer.repeats() &&
+         10 * (inner.repeats() - std::min(inner.exact, inner.repeats())) >= 8 * outer.repeats();
 }
 
 const Anchor& outermost(std::span<const Token> tokens, std::vector<Anchor>& anchors) {
@@ -165,8 +174,9 @@ const Anchor& outermost(std::span<const Token> tokens, std::vector<Anchor>& anch
     const std::size_t kinds = kinds_of_kernel(repeat);
     const bool only_logs = kinds >= kKindsInAModel && best->length >= 3 * inner->length &&
                            kinds_of_kernel(usual_repeat(tokens, *best)) <= kinds + kKindsInALog;
-    if (!only_logs && !std::all_of(first, rest, [&](const Anchor& outer) {
-          return follows_from(repeat, outer, tokens[outer.places.front()].symbol);
+    if (!only_logs && !std::all_of(first, rest, [&, &within = *inner](const Anchor& outer) {
+          return !has_a_seam(outer, within) &&
+                 follows_from(repeat, outer, tokens[outer.places.front()].symbol);
         })) {
       break;
     }

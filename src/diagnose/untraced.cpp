@@ -135,8 +135,8 @@ std::optional<std::string> doubt_the_bursts(const Study& study, std::span<const 
     return std::nullopt;
   }
   return fmt::format(
-      "the sensors read {} busy in the traced steps but {} between them, so the others are slower "
-      "than this report says; record later ones with --delay, or all with --full",
+      "the sensors read {} busy in the traced steps but {} between them, so this report may miss "
+      "slower steps or another phase; record later ones with --delay, or all with --full",
       format_percent(mean(traced)), format_percent(mean(untraced)));
 }
 

@@ -1,5 +1,6 @@
 #include "profile/stack_log.hpp"
 
+#include "os/other_process.hpp"
 #include "recording/settings.hpp"
 #include "stacks/symbols.hpp"
 
@@ -27,6 +28,25 @@ std::int64_t StackLog::stack_id(const std::vector<std::uint32_t>& frames, BuiltI
   });
 }
 
+// It takes two lively threads to contend for Python's lock, and most programs have one.
+void StackLog::note_locked_threads(std::int64_t now_ns, recording::Writer& writer) {
+  constexpr std::int64_t kLivelyNs = 1'000'000'000;
+  constexpr std::size_t kMostThreads = 16;
+  std::erase_if(moved_ns_, [&](const auto& entry) { return now_ns - entry.second > kLivelyNs; });
+  if (moved_ns_.size() < 2 || moved_ns_.size() > kMostThreads) {
+    return;
+  }
+  std::vector<std::int64_t> numbers{process_};
+  for (const auto& [thread, moved_ns] : moved_ns_) {
+    if (os::waits_for_a_lock(process_, thread)) {
+      numbers.push_back(thread);
+    }
+  }
+  if (numbers.size() > 1) {
+    writer.add(recording::Kind::locked, numbers);
+  }
+}
+
 void StackLog::sample(std::int64_t origin_ns, bool uses_cuda, BuiltIns& built_ins,
                       recording::Writer& writer) {
   if (uses_cuda && !has_debug_information_) {
@@ -49,10 +69,14 @@ void StackLog::sample(std::int64_t origin_ns, bool uses_cuda, BuiltIns& built_in
   for (const auto& [thread, stack] : stacks) {
     if (stack != last_stacks_[thread]) {
       numbers.insert(numbers.end(), {thread, stack});
+      moved_ns_[thread] = start_ns;
     }
   }
   if (!stacks.empty()) {
     writer.add(recording::Kind::sample, numbers);
+    if (uses_cuda && sampler_.is_python()) {
+      note_locked_threads(start_ns, writer);
+    }
   }
   last_stacks_ = std::move(stacks);
 }

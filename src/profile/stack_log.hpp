@@ -22,11 +22,13 @@ class StackLog {
  private:
   std::int64_t stack_id(const std::vector<std::uint32_t>& frames, BuiltIns& built_ins,
                         recording::Writer& writer) const;
+  void note_locked_threads(std::int64_t now_ns, recording::Writer& writer);
 
   int process_;
   stacks::ProcessSampler sampler_;
   std::optional<bool> has_debug_information_;
   std::map<int, std::int64_t> last_stacks_;  // By thread.
+  std::map<int, std::int64_t> moved_ns_;     // When each of the lively ones last had a new stack.
 };
 
 }  // namespace gpuscope::profile

@@ -51,6 +51,7 @@ enum class Kind : std::uint8_t {
   symbol,    // a native frame and what it stands for from the innermost, each ended by a NUL
   dropped,   // records lost
   warning,   // a sentence
+  locked,    // process, then those threads of its last sample that were asleep on a lock
 };
 
 inline constexpr std::size_t kKinds = 128;

@@ -153,7 +153,9 @@ std::vector<Line> headline_of(const Diagnosis& diagnosis) {
       {"Cause", "None: no stall and no wasteful kernels are worth a finding."},
       {"Where", heaviest.empty()
                     ? "Nowhere."
-                    : "Nowhere. " + sentence("The heaviest kernel is " +
+                    : "Nowhere. " + sentence((diagnosis.kernels.front().outside_loop == true
+                                                  ? "The loop's heaviest kernel is "
+                                                  : "The heaviest kernel is ") +
                                              diagnose::short_name(heaviest.front().name, 70))},
       {"Fix",
        heaviest.empty() || heaviest.front().measured
@@ -209,13 +211,16 @@ std::vector<Line> facts_of(const Diagnosis& diagnosis) {
                                counted(recording->bursts, "burst")),
              format_percent(recording->recorder_share))});
   }
-  if (const auto outside =
-          std::ranges::count(diagnosis.kernels, true, &diagnose::Kernel::outside_loop);
-      outside > 0) {
+  const auto is_outside = [](const diagnose::Kernel& kernel) {
+    return kernel.outside_loop == true;
+  };
+  if (const auto first = std::ranges::find_if(diagnosis.kernels, is_outside);
+      first != diagnosis.kernels.end()) {
     lines.push_back(
         {"Left out",
-         fmt::format("{} that ran mostly outside the steady part, listed in report.json",
-                     counted(outside, "kernel"))});
+         fmt::format("{} that ran mostly outside the steady part; {} has {} of all kernels' time",
+                     counted(std::ranges::count_if(diagnosis.kernels, is_outside), "kernel"),
+                     diagnose::short_name(first->name, 50), percent_text(first->share))});
   }
   if (summary.launches_per_s) {
     lines.push_back({"Kernels", fmt::format("{} a second, {} of them under 5 µs",

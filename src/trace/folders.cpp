@@ -18,7 +18,8 @@ std::set<fs::path> entries_of(const fs::path& folder) {
 }
 
 bool is_a_ranks(const fs::path& folder) {
-  return contains_any(lower_case(folder.filename().string()), {"rank", "worker", "node", "host"});
+  const std::string name = lower_case(folder.filename().string());
+  return contains_any(name, {"rank", "worker", "node"}) || name.starts_with("host");
 }
 
 // Recording again replaces the report, but not its export. A copy may be a little younger too.
@@ -33,12 +34,19 @@ void warn_if_stale(const fs::path& file, const fs::path& twin, std::vector<std::
 
 // Another run may lie beside each folder on the way that is no rank's.
 void warn_of_choice(fs::path folder, const fs::path& top, std::vector<std::string>& warnings) {
-  while (folder.native().size() > top.native().size() && is_a_ranks(folder)) {
+  const auto is_below = [&](const fs::path& one) {
+    return one.native().size() > top.native().size();
+  };
+  while (is_below(folder) && is_a_ranks(folder)) {
     folder = folder.parent_path();
   }
+  fs::path above = folder;
+  while (is_below(above) && !is_a_ranks(above)) {
+    above = above.parent_path();
+  }
   const std::string warning = fmt::format("read {:?}, the last folder with a capture in {:?}",
-                                          folder.string(), top.string());
-  if (folder.native().size() > top.native().size() && std::ranges::count(warnings, warning) == 0) {
+                                          folder.string(), above.string());
+  if (is_below(folder) && std::ranges::count(warnings, warning) == 0) {
     warnings.push_back(warning);
   }
 }
@@ -93,7 +101,6 @@ bool search_folder(const fs::path& top, const std::function<bool(const fs::path&
     }
     // A rank's subfolders, such as its earlier runs, are no further ranks.
     if (!found || folder == top || !is_a_ranks(folder)) {
-      std::ranges::stable_partition(below, std::not_fn(is_a_ranks));
       pending.insert(pending.end(), below.begin(), below.end());
     }
     if (found) {

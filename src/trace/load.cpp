@@ -30,7 +30,8 @@ constexpr std::array kImporters{
     Importer{is_xplane, read_xplane},
     Importer{is_ncu_table, read_ncu_table},
     Importer{is_chrome_trace, read_chrome_trace},
-    // A job's script often draws the boxes once, and then starts a log.
+    // A job's script often asks nvidia-smi once in one way, and then starts a log in another.
+    Importer{has_many_smi_boxes, read_smi_boxes},
     Importer{is_smi_dmon, read_smi_dmon},
     Importer{has_smi_header, read_smi_table},
     Importer{is_smi_boxes, read_smi_boxes},

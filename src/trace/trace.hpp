@@ -127,6 +127,7 @@ struct Glimpse {
   Ns at_ns = 0;
   std::uint32_t thread = 0;
   std::uint32_t stack = 0;
+  bool is_locked = false;  // It was seen asleep on a lock.
 };
 
 // Marks the time between bursts in an exported trace.

@@ -352,9 +352,10 @@ def test_an_autotuners_kernels_are_not_shown_as_the_heaviest(gpuscope):
     outside = [(kernel["name"], kernel["outside_loop"]) for kernel in kernels[:2]]
     assert outside == [("clear_the_cache", True), ("layer", False)]
     text = gpuscope.run("analyze", "trace.json").stdout
-    assert "The heaviest kernel is layer." in text
+    assert "The loop's heaviest kernel is layer." in text
     assert "Left out: 1 kernel that ran mostly outside" in text
-    assert "clear_the_cache" not in text
+    assert "clear_the_cache has 86% of all" in text
+    assert text.count("clear_the_cache") == 1
 
 
 @pytest.mark.parametrize(("operators", "saved"), [(10, 0.60), (2500, 0.50)])

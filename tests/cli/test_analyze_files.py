@@ -392,3 +392,8 @@ def test_a_damaged_first_time_costs_no_other(gpuscope):
 def test_a_guess_at_the_total_memory_is_said(gpuscope):
     log = write("log", "30 %, 70000 MiB, 11000 MiB\n" * 3)
     assert "column 2 as its total memory" in gpuscope.analyze(log)["warnings"][0]
+
+
+def test_one_row_above_many_tables_does_not_hide_them(gpuscope):
+    output = write("job.out", HEADER + ROWS[0] + (CAPTURES / "burn.txt").read_text())
+    assert gpuscope.analyze(output)["devices"][0]["samples"] == 3

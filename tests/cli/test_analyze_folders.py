@@ -9,7 +9,7 @@ from simulated import stalling
 
 LAYOUTS = {
     "hosts": ("host0/rank0/a", "host1/rank1/a"),
-    "a folder beside the ranks": ("rank0/a", "rank1/a", "tensorboard/old"),
+    "a folder beside the ranks": ("rank0/a", "rank1/a", "logs/old"),
     "runs below each rank": ("rank0/profile/2/a", "rank1/profile/2/a", "rank1/profile/1/old"),
     "earlier runs": ("rank0/a", "rank1/a", "rank1/earlier/old"),
     "two jobs": ("2/rank0/a", "2/rank1/a", "1/rank0/old"),
@@ -25,10 +25,17 @@ def test_every_rank_is_read_and_no_other_run(gpuscope, layout):
     files = [f"job/{name}" for name in LAYOUTS[layout]]
     for rank, file in enumerate(files):
         stalling(rank=rank).save(file)
+    write("job/tensorboard/notes", "no capture")
     report = gpuscope.analyze("job/")
     assert sources(report) == files[:2]
     has_chosen = any("the last folder" in warning for warning in report["warnings"])
     assert has_chosen == (layout in ("runs below each rank", "two jobs"))
+
+
+def test_runs_that_are_named_for_their_host_are_no_ranks(gpuscope):
+    for day in (1, 2):
+        stalling().save(f"runs/Jan0{day}_localhost/a")
+    assert sources(gpuscope.analyze("runs")) == ["runs/Jan02_localhost/a"]
 
 
 def test_a_file_counts_once_however_it_is_named(gpuscope):

@@ -46,6 +46,20 @@ IS_WAITED_FOR = """
                 number = sum((number, 2))
             ready.put(1)
 """
+ONLY_POLLS = """
+    import hashlib, select
+    data = bytes(3_000_000)
+    def between():
+        hashlib.md5(data)
+        hashlib.md5(data)
+        hashlib.md5(data)
+        hashlib.md5(data)
+        hashlib.md5(data)
+    def beside():
+        while True:
+            select.select([], [], [], 0.003)
+            select.select([], [], [], 0.003)
+"""
 
 
 def stall_in(gpuscope, source):
@@ -58,6 +72,10 @@ def test_a_thread_that_runs_python_is_blamed(gpuscope):
     assert (finding["where"]["function"], finding["place"]) == ("count", "on another thread")
     assert "interpreter lock" in finding["evidence"]
     assert "another process" in finding["fix"]
+
+
+def test_slow_code_on_many_lines_keeps_its_blame(gpuscope):
+    assert stall_in(gpuscope, ONLY_POLLS)["where"]["function"] == "between"
 
 
 @pytest.mark.parametrize(

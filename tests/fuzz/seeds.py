@@ -230,7 +230,7 @@ def recording():
                     + b"|%s\n" % text[:150].replace(b"\0", b"\t").replace(b"\n", b" ")
                     for process, lane, kind, numbers, text in sample_of(records, count)
                 )
-                + b"1 2 17|a.so+0x1\ta.cu(3): f\t\n1 0 18 5|\n1 0 19|a warning\n"
+                + b"1 2 17|a.so+0x1\ta.cu(3): f\t\n1 0 18 5|\n1 0 19|a warning\n1 2 20 1 1|\n"
             )
 
 

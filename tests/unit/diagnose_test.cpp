@@ -40,6 +40,7 @@ TEST(Period, AStepIsNotOneOfItsLayers) {
 
 TEST(Period, NeedsNoKernelThatRunsOnlyOnce) {
   EXPECT_EQ(repeats_in(times(4, "aabb")), (Places{0, 4, 8, 12, 16}));
+  EXPECT_EQ(repeats_in(times(20, times(4, "ecfabe") + "b")).size(), 21U);
 }
 
 TEST(Period, ALogEveryFewStepsIsNoStep) {

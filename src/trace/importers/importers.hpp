@@ -38,6 +38,7 @@ std::string read_ncu_report(Input& input, const LoadOptions& options, Trace& tra
 bool is_ncu_table(std::string_view head);
 std::string read_ncu_table(Input& input, const LoadOptions& options, Trace& trace);
 
+bool has_many_smi_boxes(std::string_view head);
 bool is_smi_boxes(std::string_view head);
 std::string read_smi_boxes(Input& input, const LoadOptions& options, Trace& trace);
 

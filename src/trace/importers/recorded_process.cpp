@@ -87,6 +87,11 @@ void RecordedProcess::read(const recording::Record& record, RecordedIds& ids) {
     case recording::Kind::sample:
       read_sample(record, ids);
       break;
+    case recording::Kind::locked:
+      for (std::size_t at = 1; at < record.numbers.size() && !ticks_ns_.empty(); ++at) {
+        locked_ticks_[record[at]].push_back(ticks_ns_.size() - 1);
+      }
+      break;
     default:
       break;
   }
@@ -186,10 +191,12 @@ void RecordedProcess::add_glimpses() {
   for (const std::int64_t thread : threads) {
     const std::uint32_t index = builder_.thread(id_, thread);
     const std::vector<Change>& changes = changes_[thread];
+    const std::vector<std::size_t>& locked = locked_ticks_[thread];
     for (std::size_t at = 0; at < changes.size(); ++at) {
       const std::size_t end = at + 1 < changes.size() ? changes[at + 1].tick : ticks_ns_.size();
       for (std::size_t tick = changes[at].tick; tick < end && changes[at].stack != 0; ++tick) {
-        recorded_.glimpses.push_back({ticks_ns_[tick], index, changes[at].stack});
+        recorded_.glimpses.push_back(
+            {ticks_ns_[tick], index, changes[at].stack, std::ranges::binary_search(locked, tick)});
       }
     }
   }

@@ -55,6 +55,14 @@ void read_readings(const Words& boxes, SmiRow& row) {
 
 }  // namespace
 
+bool has_many_smi_boxes(std::string_view head) {
+  std::size_t from = 0;
+  for (int table = 0; table < 3 && from != std::string_view::npos; ++table) {
+    from = head.find("GPU-Util", from + 1);
+  }
+  return from != std::string_view::npos && is_smi_boxes(head);
+}
+
 bool is_smi_boxes(std::string_view head) {
   return contains_any(head, {"GPU-Util"}) && contains_any(head, {"Memory-Usage"});
 }
