@@ -20,6 +20,9 @@ struct Anchor {
 
   std::size_t repeats() const { return places.size() - 1; }
   std::size_t covered() const { return (regular + 1) * length; }
+  std::span<const Token> repeat(std::span<const Token> tokens, std::size_t at) const {
+    return tokens.subspan(places[at], places[at + 1] - places[at]);
+  }
 };
 
 // Shapes that vary make a library choose a kernel more or less.
@@ -116,10 +119,10 @@ std::vector<Anchor> anchors_in(std::span<const Token> tokens) {
 // One of the usual length, from the middle where that has one.
 std::span<const Token> usual_repeat(std::span<const Token> tokens, const Anchor& anchor) {
   std::size_t at = anchor.repeats() / 2;
-  while (!is_about(anchor.places[at + 1] - anchor.places[at], anchor.length)) {
+  while (!is_about(anchor.repeat(tokens, at).size(), anchor.length)) {
     ++at;  // The last one has that length.
   }
-  return tokens.subspan(anchor.places[at], anchor.places[at + 1] - anchor.places[at]);
+  return anchor.repeat(tokens, at);
 }
 
 std::size_t kinds_of_kernel(std::span<const Token> repeat) {
@@ -140,10 +143,20 @@ bool follows_from(std::span<const Token> inner, const Anchor& outer, std::uint32
   return outer.stride > 1 && 4 * less >= 3 * more;
 }
 
-// Each of its repeats holds an odd inner one, and yet they are all alike: it has a head or a tail.
-bool has_a_seam(const Anchor& outer, const Anchor& inner) {
-  return 10 * outer.exact >= 9 * outer.repeats() &&
-         10 * (inner.repeats() - std::min(inner.exact, inner.repeats())) >= 8 * outer.repeats();
+// Each of its repeats holds an odd inner one, and in the same place: it has a head or a tail.
+// Stray tokens can give a few repeats one length by chance, so their contents are compared.
+bool has_a_seam(std::span<const Token> tokens, const Anchor& outer, const Anchor& inner) {
+  if (10 * (inner.repeats() - inner.exact) < 8 * outer.repeats()) {
+    return false;
+  }
+  const std::span<const Token> usual = usual_repeat(tokens, outer);
+  std::size_t alike = 0;
+  for (std::size_t at = 0; at < outer.repeats(); ++at) {
+    if (std::ranges::equal(outer.repeat(tokens, at), usual, {}, &Token::symbol, &Token::symbol)) {
+      ++alike;
+    }
+  }
+  return 10 * alike >= 9 * outer.repeats();
 }
 
 const Anchor& outermost(std::span<const Token> tokens, std::vector<Anchor>& anchors) {
@@ -175,7 +188,7 @@ const Anchor& outermost(std::span<const Token> tokens, std::vector<Anchor>& anch
     const bool only_logs = kinds >= kKindsInAModel && best->length >= 3 * inner->length &&
                            kinds_of_kernel(usual_repeat(tokens, *best)) <= kinds + kKindsInALog;
     if (!only_logs && !std::all_of(first, rest, [&, &within = *inner](const Anchor& outer) {
-          return !has_a_seam(outer, within) &&
+          return !has_a_seam(tokens, outer, within) &&
                  follows_from(repeat, outer, tokens[outer.places.front()].symbol);
         })) {
       break;
