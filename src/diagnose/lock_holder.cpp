@@ -19,6 +19,7 @@ class Whereabouts {
       ++counts_[glimpses[at]->stack];
       ++total_;
       locked_ += glimpses[at]->is_locked ? 1 : 0;
+      running_ += glimpses[at]->is_running ? 1 : 0;
       pairs_ += at > 0 ? 1 : 0;
       moves_ += at > 0 && glimpses[at]->stack != glimpses[at - 1]->stack ? 1 : 0;
     }
@@ -34,6 +35,7 @@ class Whereabouts {
         ->first;
   }
   bool is_mostly_locked() const { return 2 * locked_ > total_; }
+  bool is_mostly_running() const { return 2 * running_ > total_; }
   // Only the lock's holder can get from one line to another.
   bool keeps_moving() const { return pairs_ >= kFewestGlimpses && 4 * moves_ > pairs_; }
 
@@ -41,6 +43,7 @@ class Whereabouts {
   std::map<std::uint32_t, std::int64_t> counts_;
   std::int64_t total_ = 0;
   std::int64_t locked_ = 0;
+  std::int64_t running_ = 0;
   std::int64_t pairs_ = 0;
   std::int64_t moves_ = 0;
 };
@@ -88,6 +91,8 @@ std::vector<const trace::Range*> find_lock_holder(const Study& study,
   for (const trace::Call& call : study.timeline().calls) {
     launches[call.thread] = launches[call.thread] || call.kind == trace::CallKind::launch;
   }
+  // One that only runs may do so without the lock, in NumPy for one. So any other comes first.
+  std::vector<const trace::Range*> busy;
   for (std::uint32_t thread = 0; thread < launches.size(); ++thread) {
     if (launches[thread]) {
       continue;
@@ -108,12 +113,17 @@ std::vector<const trace::Range*> find_lock_holder(const Study& study,
     const bool runs_python = std::ranges::any_of(stack, [&](const trace::Range* frame) {
       return contains_any(study.timeline().names[frame->name], {".py("});
     });
-    if (runs_python && study.run->stacks.hint_of(stack) != Hint::sleeping &&
-        (in_stalls.keeps_moving() || is_there_only_then(in_stalls, throughout))) {
+    if (!runs_python || study.run->stacks.hint_of(stack) == Hint::sleeping) {
+      continue;
+    }
+    if (in_stalls.keeps_moving() || is_there_only_then(in_stalls, throughout)) {
       return stack;
     }
+    if (busy.empty() && in_stalls.is_mostly_running()) {
+      busy = stack;
+    }
   }
-  return {};
+  return busy;
 }
 
 }  // namespace gpuscope::diagnose

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -90,10 +89,6 @@ std::optional<char> thread_state(int pid, int thread) {
 
 ThreadActivity thread_activity(int pid, int thread) {
   return parse_activity(read_small_proc_file(fmt::format("/proc/{}/task/{}/syscall", pid, thread)));
-}
-
-bool waits_for_a_lock(int pid, int thread) {
-  return thread_activity(pid, thread).blocked.value_or(BlockedThread{}).system_call == SYS_futex;
 }
 
 std::optional<int> ptrace_scope() {

@@ -37,9 +37,6 @@ std::optional<char> thread_state(int pid, int thread);
 
 ThreadActivity thread_activity(int pid, int thread);
 
-// Asleep on a mutex, a condition or the like. False also where the system does not say.
-bool waits_for_a_lock(int pid, int thread);
-
 // Yama's setting, where the kernel has it.
 std::optional<int> ptrace_scope();
 

@@ -1,6 +1,7 @@
 #include "os/proc_files.hpp"
 
 #include <elf.h>
+#include <sys/syscall.h>
 
 #include <charconv>
 #include <cstring>
@@ -27,6 +28,10 @@ std::optional<Stat> parse_stat(std::string_view text) {
     return std::nullopt;
   }
   return Stat{fields[0].front(), static_cast<int>(parse_integer(fields[1]).value_or(0))};
+}
+
+bool ThreadActivity::waits_for_a_lock() const {
+  return blocked && blocked->system_call == SYS_futex;
 }
 
 ThreadActivity parse_activity(std::string_view text) {

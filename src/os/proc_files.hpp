@@ -26,6 +26,9 @@ struct BlockedThread {
 struct ThreadActivity {
   bool running = false;
   std::optional<BlockedThread> blocked;  // Neither, if the system does not say.
+
+  // Asleep on a mutex, a condition or the like.
+  bool waits_for_a_lock() const;
 };
 
 // Of `syscall`.

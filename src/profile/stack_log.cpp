@@ -28,22 +28,44 @@ std::int64_t StackLog::stack_id(const std::vector<std::uint32_t>& frames, BuiltI
   });
 }
 
+// A thread that spins on one line never has a new stack, nor a main one that mostly waits on one.
+void StackLog::find_busy_threads(std::int64_t now_ns) {
+  constexpr std::int64_t kPeriodNs = 200'000'000;
+  if (now_ns - searched_ns_ < kPeriodNs) {
+    return;
+  }
+  searched_ns_ = now_ns;
+  for (const auto& [thread, stack] : last_stacks_) {
+    if (stack != 0 && (thread == process_ || os::thread_activity(process_, thread).running)) {
+      moved_ns_[thread] = now_ns;
+    }
+  }
+}
+
 // It takes two lively threads to contend for Python's lock, and most programs have one.
-void StackLog::note_locked_threads(std::int64_t now_ns, recording::Writer& writer) {
+void StackLog::note_thread_states(std::int64_t now_ns, recording::Writer& writer) {
   constexpr std::int64_t kLivelyNs = 1'000'000'000;
   constexpr std::size_t kMostThreads = 16;
   std::erase_if(moved_ns_, [&](const auto& entry) { return now_ns - entry.second > kLivelyNs; });
   if (moved_ns_.size() < 2 || moved_ns_.size() > kMostThreads) {
     return;
   }
-  std::vector<std::int64_t> numbers{process_};
+  std::vector<std::int64_t> locked{process_};
+  std::vector<std::int64_t> running{process_};
   for (const auto& [thread, moved_ns] : moved_ns_) {
-    if (os::waits_for_a_lock(process_, thread)) {
-      numbers.push_back(thread);
+    const os::ThreadActivity activity = os::thread_activity(process_, thread);
+    if (activity.waits_for_a_lock()) {
+      locked.push_back(thread);
+    } else if (activity.running) {
+      running.push_back(thread);
     }
   }
-  if (numbers.size() > 1) {
-    writer.add(recording::Kind::locked, numbers);
+  if (locked.size() > 1) {
+    writer.add(recording::Kind::locked, locked);
+    // Who runs matters only while another waits.
+    if (running.size() > 1) {
+      writer.add(recording::Kind::running, running);
+    }
   }
 }
 
@@ -75,7 +97,8 @@ void StackLog::sample(std::int64_t origin_ns, bool uses_cuda, BuiltIns& built_in
   if (!stacks.empty()) {
     writer.add(recording::Kind::sample, numbers);
     if (uses_cuda && sampler_.is_python()) {
-      note_locked_threads(start_ns, writer);
+      find_busy_threads(start_ns);
+      note_thread_states(start_ns, writer);
     }
   }
   last_stacks_ = std::move(stacks);

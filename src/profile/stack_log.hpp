@@ -22,13 +22,15 @@ class StackLog {
  private:
   std::int64_t stack_id(const std::vector<std::uint32_t>& frames, BuiltIns& built_ins,
                         recording::Writer& writer) const;
-  void note_locked_threads(std::int64_t now_ns, recording::Writer& writer);
+  void find_busy_threads(std::int64_t now_ns);
+  void note_thread_states(std::int64_t now_ns, recording::Writer& writer);
 
   int process_;
   stacks::ProcessSampler sampler_;
   std::optional<bool> has_debug_information_;
   std::map<int, std::int64_t> last_stacks_;  // By thread.
-  std::map<int, std::int64_t> moved_ns_;     // When each of the lively ones last had a new stack.
+  std::map<int, std::int64_t> moved_ns_;     // When each of the lively ones last showed it.
+  std::int64_t searched_ns_ = 0;
 };
 
 }  // namespace gpuscope::profile

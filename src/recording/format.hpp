@@ -52,6 +52,7 @@ enum class Kind : std::uint8_t {
   dropped,   // records lost
   warning,   // a sentence
   locked,    // process, then those threads of its last sample that were asleep on a lock
+  running,   // the same for those that were on a core or ready for one
 };
 
 inline constexpr std::size_t kKinds = 128;

@@ -127,7 +127,8 @@ struct Glimpse {
   Ns at_ns = 0;
   std::uint32_t thread = 0;
   std::uint32_t stack = 0;
-  bool is_locked = false;  // It was seen asleep on a lock.
+  bool is_locked = false;   // It was seen asleep on a lock.
+  bool is_running = false;  // Or on a core, or ready for one. Both are false where nobody looked.
 };
 
 // Marks the time between bursts in an exported trace.

@@ -33,6 +33,12 @@ HOLDS_THE_LOCK_IN_C = """
             time.sleep(0.02)
             ctypes.PyDLL(None).usleep(20_000)  # guilty
 """
+SPINS_ON_ONE_LINE = """
+    between = int
+    def beside():
+        while True:
+            sum(range(100_000))  # guilty
+"""
 IS_WAITED_FOR = """
     import queue
     asked, ready = queue.Queue(), queue.Queue()
@@ -80,8 +86,8 @@ def test_slow_code_on_many_lines_keeps_its_blame(gpuscope):
 
 @pytest.mark.parametrize(
     ("source", "is_locked_out"),
-    [(HOLDS_THE_LOCK_IN_C, True), (IS_WAITED_FOR, False)],
-    ids=["holds the lock in C", "is waited for"],
+    [(HOLDS_THE_LOCK_IN_C, True), (SPINS_ON_ONE_LINE, True), (IS_WAITED_FOR, False)],
+    ids=["holds the lock in C", "spins on one line", "is waited for"],
 )
 def test_the_line_is_that_of_the_thread_at_fault(gpuscope, source, is_locked_out):
     finding = stall_in(gpuscope, source)

@@ -88,10 +88,13 @@ void RecordedProcess::read(const recording::Record& record, RecordedIds& ids) {
       read_sample(record, ids);
       break;
     case recording::Kind::locked:
+    case recording::Kind::running: {
+      auto& ticks = record.kind == recording::Kind::locked ? locked_ticks_ : running_ticks_;
       for (std::size_t at = 1; at < record.numbers.size() && !ticks_ns_.empty(); ++at) {
-        locked_ticks_[record[at]].push_back(ticks_ns_.size() - 1);
+        ticks[record[at]].push_back(ticks_ns_.size() - 1);
       }
       break;
+    }
     default:
       break;
   }
@@ -180,23 +183,27 @@ void RecordedProcess::add_glimpses() {
   constexpr std::size_t kMostThreads = 8;
   std::vector<std::int64_t> threads;
   for (const auto& [thread, list] : changes_) {
-    if (thread == id_ || calls_.contains(thread) || list.size() > 10) {
+    if (thread == id_ || calls_.contains(thread) ||
+        list.size() + running_ticks_[thread].size() > 10) {
       threads.push_back(thread);
     }
   }
   std::ranges::sort(threads, std::greater{}, [&](std::int64_t thread) {
-    return std::tuple(thread == id_, calls_[thread], changes_[thread].size());
+    return std::tuple(thread == id_, calls_[thread],
+                      changes_[thread].size() + running_ticks_[thread].size());
   });
   threads.resize(std::min(threads.size(), kMostThreads));
   for (const std::int64_t thread : threads) {
     const std::uint32_t index = builder_.thread(id_, thread);
     const std::vector<Change>& changes = changes_[thread];
     const std::vector<std::size_t>& locked = locked_ticks_[thread];
+    const std::vector<std::size_t>& running = running_ticks_[thread];
     for (std::size_t at = 0; at < changes.size(); ++at) {
       const std::size_t end = at + 1 < changes.size() ? changes[at + 1].tick : ticks_ns_.size();
       for (std::size_t tick = changes[at].tick; tick < end && changes[at].stack != 0; ++tick) {
-        recorded_.glimpses.push_back(
-            {ticks_ns_[tick], index, changes[at].stack, std::ranges::binary_search(locked, tick)});
+        recorded_.glimpses.push_back({ticks_ns_[tick], index, changes[at].stack,
+                                      std::ranges::binary_search(locked, tick),
+                                      std::ranges::binary_search(running, tick)});
       }
     }
   }

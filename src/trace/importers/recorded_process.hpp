@@ -56,9 +56,10 @@ class RecordedProcess {
   std::unordered_map<NameId, NameId> own_names_;
   std::unordered_map<NameId, NameId> call_names_;  // Without "_v2" and the like.
   std::vector<Ns> ticks_ns_;
-  std::map<std::int64_t, std::vector<Change>> changes_;            // By thread.
-  std::map<std::int64_t, std::vector<std::size_t>> locked_ticks_;  // By thread.
-  std::map<std::int64_t, std::int64_t> calls_;                     // How many, by thread.
+  std::map<std::int64_t, std::vector<Change>> changes_;             // By thread.
+  std::map<std::int64_t, std::vector<std::size_t>> locked_ticks_;   // By thread.
+  std::map<std::int64_t, std::vector<std::size_t>> running_ticks_;  // By thread.
+  std::map<std::int64_t, std::int64_t> calls_;                      // How many, by thread.
   std::int64_t work_ = 0;
   std::optional<Ns> loaded_ns_;
   bool has_failed_ = false;

@@ -44,7 +44,7 @@ class RecordingReader {
       process(record.process).read(record, ids);
     } else if (record.kind == Kind::sample) {
       process(static_cast<int>(record[1])).read(record, ids);
-    } else if (record.kind == Kind::locked) {
+    } else if (record.kind == Kind::locked || record.kind == Kind::running) {
       process(static_cast<int>(record[0])).read(record, ids);
     } else {
       read_run(record);
