@@ -66,7 +66,7 @@ bool look_like_waits(const Run& run, std::span<const HostCall* const> stalled) {
           lines.look(before.thread, before.start_ns + before.length_ns() / 2).stack);
     }
   }
-  return own.total() >= kFewestGlimpses && own.is_mostly_locked() && !own.keeps_moving() &&
+  return own.total() >= kFewestGlimpses && own.is_mostly_locked() &&
          (3 * own.count_of(own.commonest()) < own.total() ||
           stacks_before.contains(own.commonest()));
 }
