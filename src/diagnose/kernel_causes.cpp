@@ -1,6 +1,7 @@
 #include "diagnose/kernel_causes.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "diagnose/intervals.hpp"
 #include "support/text.hpp"
@@ -86,15 +87,22 @@ class Chain {
  public:
   Chain(const Timeline& timeline, Graph& graph) : timeline_(&timeline), graph_(&graph) {}
 
-  void add(Index at) {
+  void add(Index at, Family family) {
     // Kernels of very different lengths work on different tensors.
     constexpr Ns kWidestRatio = 6;
-    if (!members_.empty() &&
-        std::max(length_of(at), length_of(members_.back())) >
-            kWidestRatio * std::min(length_of(at), length_of(members_.back()))) {
+    const bool is_unlike =
+        !members_.empty() && std::max(length_of(at), length_of(members_.back())) >
+                                 kWidestRatio * std::min(length_of(at), length_of(members_.back()));
+    // A hand-written kernel that comes again sweeps over what its neighbours wrote, as a stencil
+    // does, or over another array. Either way the two cannot share a pass.
+    const trace::NameId name = timeline_->activities[at].name;
+    if (is_unlike || hand_written_.contains(name)) {
       close();
     }
     members_.push_back(at);
+    if (family == Family::unknown) {
+      hand_written_.insert(name);
+    }
   }
 
   bool empty() const { return members_.empty(); }
@@ -114,6 +122,7 @@ class Chain {
           static_cast<float>(std::max(longest_ns / total_ns, 1 / kMostGain));
     }
     members_.clear();
+    hand_written_.clear();
   }
 
  private:
@@ -122,6 +131,7 @@ class Chain {
   const Timeline* timeline_;
   Graph* graph_;
   std::vector<Index> members_;
+  std::set<trace::NameId> hand_written_;
 };
 
 }  // namespace
@@ -216,7 +226,7 @@ void assign_kernel_causes(const Timeline& timeline, const Kernels& kernels, Grap
     const bool goes_on = is_free && kernels.is_elementwise(activity);
     if (goes_on ||
         (is_free && !chain.empty() && kernels.kind_of(activity).family == Family::reduction)) {
-      chain.add(at);
+      chain.add(at, kernels.kind_of(activity).family);
     }
     // A reduction clears its result first, and arithmetic on scalars may come between.
     const bool is_slight = activity.work == trace::Work::memset ||

@@ -343,6 +343,18 @@ def test_channels_first_is_named_where_a_larger_batch_would_not_help(gpuscope):
     assert norm["fix"] == conversions["fix"]
 
 
+@pytest.mark.parametrize(
+    ("names", "causes"), [(["scale", "shift", "clamp"], ["memory-bound"]), (["sweep"] * 3, [])]
+)
+def test_sweeps_of_one_hand_written_kernel_are_no_chain_to_fuse(gpuscope, names, causes):
+    run = Simulation()
+    for _ in range(6):
+        for name in names:
+            run.launch(name, 200, grid=[65536, 1, 1], **{"registers per thread": 16})
+        run.launch("solve", 600)
+    assert found(gpuscope.analyze(run.save())) == causes
+
+
 def test_an_autotuners_kernels_are_not_shown_as_the_heaviest(gpuscope):
     run = Simulation()
     run.launch("clear_the_cache", 200_000)
