@@ -45,6 +45,12 @@ bool is_in_bursts(const trace::Timeline& timeline) {
   return bursts.size() > 1 || (bursts.size() == 1 && bursts.front().end_ns < timeline.end_ns);
 }
 
+std::size_t bursts_begun(const trace::Timeline& timeline, Ns time_ns) {
+  const std::span<const Span> bursts = bursts_of(timeline);
+  return static_cast<std::size_t>(std::ranges::upper_bound(bursts, time_ns, {}, &Span::start_ns) -
+                                  bursts.begin());
+}
+
 void keep_traced_steps(const trace::Timeline& timeline, std::vector<Span>& steps) {
   std::vector<Span> kept;
   for (const Span& burst : bursts_of(timeline)) {

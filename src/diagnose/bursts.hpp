@@ -9,6 +9,9 @@ namespace gpuscope::diagnose {
 
 bool is_in_bursts(const trace::Timeline& timeline);
 
+// How many bursts had begun by then.
+std::size_t bursts_begun(const trace::Timeline& timeline, Ns time_ns);
+
 // Drops the steps that a burst's start or end has cut or disturbed.
 void keep_traced_steps(const trace::Timeline& timeline, std::vector<Span>& steps);
 

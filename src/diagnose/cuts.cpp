@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "diagnose/bursts.hpp"
 #include "diagnose/period.hpp"
 #include "support/text.hpp"
 
@@ -111,6 +112,11 @@ std::vector<std::size_t> cut_by_repeats(const Timeline& timeline, const Graph& g
   // With the wait that ends the last step.
   if (next_call < graph.calls.size()) {
     add_calls_up_to(next_call + 1, static_cast<Index>(work.size()));
+  }
+  for (std::size_t at = 0; at < tokens.size(); ++at) {
+    const Index near = work[std::min<std::size_t>(places[at], work.size() - 1)];
+    tokens[at].burst =
+        static_cast<std::uint16_t>(bursts_begun(timeline, timeline.activities[near].start_ns));
   }
   std::vector<std::size_t> cuts;
   for (const std::size_t start : find_repeats(tokens)) {

@@ -54,6 +54,16 @@ bool contents_agree(std::span<const Token> tokens, const Anchor& anchor) {
   return 10 * matching >= 9 * length;
 }
 
+// Bursts are of one size, so that with the gaps between them closed, every few places of a rare
+// symbol look regular.
+bool spans_bursts(std::span<const Token> tokens, const Anchor& anchor) {
+  std::size_t spanning = 0;
+  for (std::size_t at = 0; at < anchor.repeats(); ++at) {
+    spanning += tokens[anchor.places[at]].burst != tokens[anchor.places[at + 1]].burst ? 1U : 0U;
+  }
+  return 10 * spanning > 3 * anchor.repeats();
+}
+
 std::optional<Anchor> anchor_of(std::span<const Token> tokens, const Places& all,
                                 std::size_t stride) {
   Anchor anchor{.stride = stride};
@@ -75,7 +85,7 @@ std::optional<Anchor> anchor_of(std::span<const Token> tokens, const Places& all
   anchor.regular = static_cast<std::size_t>(std::ranges::count_if(lengths, is_regular));
   anchor.exact = static_cast<std::size_t>(std::ranges::count(lengths, anchor.length));
   const bool mostly_regular = 10 * anchor.regular >= 7 * anchor.repeats();
-  if (!mostly_regular ||
+  if (!mostly_regular || (stride > 1 && spans_bursts(tokens, anchor)) ||
       ((anchor.places.size() <= 3 || stride > 1) && !contents_agree(tokens, anchor))) {
     return std::nullopt;
   }

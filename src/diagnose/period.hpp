@@ -9,6 +9,7 @@ namespace gpuscope::diagnose {
 struct Token {
   std::uint32_t symbol = 0;  // Small, as an index is.
   bool is_kernel = false;
+  std::uint16_t burst = 0;  // Where it changes, tokens are missing.
 };
 
 // Where a sequence's repeats start, and where the last one ends; empty if nothing repeats.

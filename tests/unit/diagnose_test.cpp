@@ -86,6 +86,20 @@ TEST(Period, SeveralStepsAreNotTakenForOne) {
   }
 }
 
+TEST(Period, BurstsOfOneSizeMakeNoStep) {
+  // The loop waits once in each burst, early and late in turn.
+  std::vector<Token> tokens;
+  for (std::uint16_t burst = 0; burst < 12; ++burst) {
+    const int before = burst % 2 == 0 ? 20 : 80;
+    for (const char letter : times(before, "abc") + "w" + times(100 - before, "abc")) {
+      tokens.push_back({static_cast<std::uint8_t>(letter), letter != 'w', burst});
+    }
+  }
+  const Places starts = find_repeats(tokens);
+  ASSERT_GT(starts.size(), 2U);
+  EXPECT_EQ(starts[1] - starts[0], 3U);
+}
+
 TEST(Period, NothingRepeatsByChance) {
   EXPECT_EQ(repeats_in("abcdefgahijklmnopbqrstuvw"), Places{});
   EXPECT_EQ(repeats_in(""), Places{});
