@@ -78,14 +78,14 @@ std::string name_of(bench::Progress progress) {
   return kNames.at(static_cast<std::size_t>(progress));
 }
 
-std::string stopped(std::string text) { return text.ends_with("…") ? text : text + "."; }
+std::string stopped(const std::string& text) { return text.ends_with("…") ? text : text + "."; }
 
 std::string sentence(std::string text) {
   // A name such as gemm.fp16 keeps its case.
   if (!text.empty() && text.find('.') >= text.find(' ')) {
     text.front() = static_cast<char>(std::toupper(static_cast<unsigned char>(text.front())));
   }
-  return stopped(std::move(text));
+  return stopped(text);
 }
 
 std::string number_text(double value) {

@@ -28,7 +28,7 @@ std::string origin_of(const bench::Meta& meta);
 std::string name_of(bench::Progress progress);
 
 // With a full stop, unless it ends in a name that was shortened.
-std::string stopped(std::string text);
+std::string stopped(const std::string& text);
 
 // With a capital and a full stop.
 std::string sentence(std::string text);

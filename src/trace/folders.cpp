@@ -63,7 +63,7 @@ std::optional<fs::path> better_twin_of(const fs::path& file) {
         std::pair{"/kernels-2.ncu-rep", "/kernels-2.csv"},
         std::pair{"/kernels.log", "/utilization.csv"},
         std::pair{"/kernels-2.log", "/utilization.csv"}}) {
-    const std::string twin = name.substr(0, name.rfind(ending)) + twins_ending;
+    fs::path twin = name.substr(0, name.rfind(ending)) + twins_ending;
     if (std::error_code absent;
         name.ends_with(ending) && fs::file_size(twin, absent) > 0 && !absent) {
       return twin;

@@ -105,6 +105,14 @@ struct Traffic {
   Ns time_ns = 0;
   Ns pageable_ns = 0;
   std::int64_t largest_bytes = 0;
+
+  void add(const trace::Activity& copy) {
+    ++copies;
+    bytes = std::min(bytes + copy.bytes, INT64_MAX / 2);
+    time_ns += copy.length_ns();
+    pageable_ns += copy.pageable ? copy.length_ns() : 0;
+    largest_bytes = std::max(largest_bytes, copy.bytes);
+  }
 };
 
 }  // namespace
@@ -115,11 +123,7 @@ void explain_transfer_bound(const Study& study, const Blame& /*blame*/, Finding&
   for (const Index at : study.steady_activities()) {
     const trace::Activity& copy = study.timeline().activities[at];
     if (study.run->graph.nodes[at].cause == Cause::transfer_bound) {
-      Traffic& traffic = copy.work == trace::Work::upload ? up : down;
-      traffic = {traffic.copies + 1, std::min(traffic.bytes + copy.bytes, INT64_MAX / 2),
-                 traffic.time_ns + copy.length_ns(),
-                 traffic.pageable_ns + (copy.pageable ? copy.length_ns() : 0),
-                 std::max(traffic.largest_bytes, copy.bytes)};
+      (copy.work == trace::Work::upload ? up : down).add(copy);
     }
   }
   const bool uploads = up.time_ns >= down.time_ns;
