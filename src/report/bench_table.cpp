@@ -19,7 +19,7 @@ using bench::Case;
 using bench::CaseStatus;
 using bench::Progress;
 
-constexpr int kLabelColumns = 19;
+constexpr int kMetricColumns = 19;
 
 std::string remarks(const Case& one) {
   std::vector<std::string> parts = remarks_on(one);
@@ -42,7 +42,7 @@ std::string figure_row(const Case& one, const os::Terminal& terminal) {
       paint(terminal, Ink::dim, fmt::format("{:>6}", error_text(one))), remarks(one));
   row.erase(row.find_last_not_of(' ') + 1);
   for (const Alert& alert : alerts_on(one)) {
-    row += fmt::format("\n{:{}}{}", "", kLabelColumns + 2,
+    row += fmt::format("\n{:{}}{}", "", kMetricColumns + 2,
                        paint(terminal, alert.grave ? Ink::red : Ink::yellow, alert.text));
   }
   return row;
@@ -71,7 +71,7 @@ std::string section_text(const bench::SectionResult& section, const std::vector<
   }
   text += "\n";
   for (const Case& one : cases) {
-    text += fmt::format("  {:<{}}{}\n", one.label, kLabelColumns, outcome(one, terminal));
+    text += fmt::format("  {:<{}}{}\n", one.label, kMetricColumns, outcome(one, terminal));
   }
   return text;
 }
