@@ -37,7 +37,7 @@ void StackLog::find_busy_threads(std::int64_t now_ns) {
   searched_ns_ = now_ns;
   for (const auto& [thread, stack] : last_stacks_) {
     if (stack != 0 && (thread == process_ || os::thread_activity(process_, thread).running)) {
-      moved_ns_[thread] = now_ns;
+      lively_ns_[thread] = now_ns;
     }
   }
 }
@@ -46,13 +46,13 @@ void StackLog::find_busy_threads(std::int64_t now_ns) {
 void StackLog::note_thread_states(std::int64_t now_ns, recording::Writer& writer) {
   constexpr std::int64_t kLivelyNs = 1'000'000'000;
   constexpr std::size_t kMostThreads = 16;
-  std::erase_if(moved_ns_, [&](const auto& entry) { return now_ns - entry.second > kLivelyNs; });
-  if (moved_ns_.size() < 2 || moved_ns_.size() > kMostThreads) {
+  std::erase_if(lively_ns_, [&](const auto& entry) { return now_ns - entry.second > kLivelyNs; });
+  if (lively_ns_.size() < 2 || lively_ns_.size() > kMostThreads) {
     return;
   }
   std::vector<std::int64_t> locked{process_};
   std::vector<std::int64_t> running{process_};
-  for (const auto& [thread, moved_ns] : moved_ns_) {
+  for (const auto& [thread, lively_ns] : lively_ns_) {
     const os::ThreadActivity activity = os::thread_activity(process_, thread);
     if (activity.waits_for_a_lock()) {
       locked.push_back(thread);
@@ -91,7 +91,7 @@ void StackLog::sample(std::int64_t origin_ns, bool uses_cuda, BuiltIns& built_in
   for (const auto& [thread, stack] : stacks) {
     if (stack != last_stacks_[thread]) {
       numbers.insert(numbers.end(), {thread, stack});
-      moved_ns_[thread] = start_ns;
+      lively_ns_[thread] = start_ns;
     }
   }
   if (!stacks.empty()) {

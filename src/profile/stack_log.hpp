@@ -29,7 +29,7 @@ class StackLog {
   stacks::ProcessSampler sampler_;
   std::optional<bool> has_debug_information_;
   std::map<int, std::int64_t> last_stacks_;  // By thread.
-  std::map<int, std::int64_t> moved_ns_;     // When each of the lively ones last showed it.
+  std::map<int, std::int64_t> lively_ns_;    // By thread: when it last moved, or was found busy.
   std::int64_t searched_ns_ = 0;
 };
 

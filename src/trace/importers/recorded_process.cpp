@@ -181,16 +181,17 @@ std::size_t RecordedProcess::activeness() const {
 // A program may have hundreds of idle threads, so only those that call or move the most are kept.
 void RecordedProcess::add_glimpses() {
   constexpr std::size_t kMostThreads = 8;
+  const auto signs_of_life = [&](std::int64_t thread) {
+    return changes_.at(thread).size() + running_ticks_[thread].size();
+  };
   std::vector<std::int64_t> threads;
   for (const auto& [thread, list] : changes_) {
-    if (thread == id_ || calls_.contains(thread) ||
-        list.size() + running_ticks_[thread].size() > 10) {
+    if (thread == id_ || calls_.contains(thread) || signs_of_life(thread) > 10) {
       threads.push_back(thread);
     }
   }
   std::ranges::sort(threads, std::greater{}, [&](std::int64_t thread) {
-    return std::tuple(thread == id_, calls_[thread],
-                      changes_[thread].size() + running_ticks_[thread].size());
+    return std::tuple(thread == id_, calls_[thread], signs_of_life(thread));
   });
   threads.resize(std::min(threads.size(), kMostThreads));
   for (const std::int64_t thread : threads) {
