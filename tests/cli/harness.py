@@ -138,6 +138,10 @@ def case(report, section, name):
     return next(x for x in report["cases"] if (x["section"], x["name"]) == (section, name))
 
 
+def saved_by(finding):
+    return 1 - 1 / finding["speedup"]
+
+
 def found(diagnosis):
     return [finding["cause"] for finding in diagnosis["findings"]]
 

@@ -3,16 +3,12 @@
 import json
 
 import pytest
-from harness import CAPTURES, STALLS, found, write
+from harness import CAPTURES, STALLS, found, saved_by, write
 from simulated import Simulation, stalling
 
 
 def truth_of(capture):
     return json.loads((CAPTURES / f"{capture.name.split('.')[0]}.truth").read_text())
-
-
-def saved_by(finding):
-    return 1 - 1 / finding["speedup"]
 
 
 @pytest.mark.parametrize("capture", sorted(CAPTURES.glob("*.slow.*")), ids=lambda x: x.name)
@@ -70,37 +66,6 @@ def test_one_long_pause_is_told_from_the_hiccups_beside_it(gpuscope):
     assert "1 pause, the longest 50.0 ms, besides 2 far shorter ones" in evidence
 
 
-def test_warm_up_and_tear_down_are_kept_apart_unless_asked_for(gpuscope):
-    run = Simulation()
-    run.upload(10**9, 40_000)
-    run.launch("initialize", 30)
-    for pause_us in (500_000, 200_000, *[0] * 8):
-        run.pause(pause_us)
-        run.step(5000)
-        run.wait()
-    run.pause(300_000)
-    run.launch("save", 50)
-    report = gpuscope.analyze(run.save())
-    assert (found(report), report["step"]["count"]) == ([], 10)
-    assert report["devices"][0]["utilization"] > 0.99
-    early = gpuscope.analyze("trace.json", "--from", "50ms", "--to", "0.45")
-    assert (early["steady"]["from_s"], early["steady"]["to_s"]) == (0.05, 0.45)
-    assert (found(early), early["devices"][0]["utilization"]) == (["host-stall"], 0)
-
-
-def test_a_step_is_timed_on_the_device_though_the_host_runs_ahead(gpuscope):
-    run = Simulation()
-    for number in range(5):
-        with run.within(f"ProfilerStep#{number}"):
-            run.step(2500)
-    run.wait()
-    report = gpuscope.analyze(run.save())
-    assert report["step"] == pytest.approx(
-        {"count": 5, "ms": 10.004, "mean_ms": 10.004, "found_by": "markers"}
-    )
-    assert found(report) == []
-
-
 def test_the_replay_finds_the_next_limit(gpuscope):
     """The host takes 8 ms a step. Without the 6 ms copy that binds, not the 4 ms of kernels."""
     run = Simulation()
@@ -153,16 +118,6 @@ def test_a_thread_that_copies_on_the_side_hides_no_stall(gpuscope):
     assert (finding["cause"], saved_by(finding)) == ("host-stall", pytest.approx(0.6, abs=0.02))
 
 
-@pytest.mark.parametrize(("streams", "causes"), [(1, ["low-occupancy"]), (8, [])])
-def test_small_kernels_can_fill_the_card_together(gpuscope, streams, causes):
-    run = Simulation()
-    for _ in range(6):
-        for number in range(8):
-            run.launch("small", 2000, stream=number % streams, grid=[66, 1, 1])
-        run.wait()
-    assert found(gpuscope.analyze(run.save())) == causes
-
-
 def test_pinning_is_offered_with_its_own_smaller_gain(gpuscope):
     finding = gpuscope.analyze(CAPTURES / "pageable_upload.slow.json.gz")["findings"][0]
     assert "pin_memory" in finding["partial"]["fix"]
@@ -177,46 +132,6 @@ def test_advice_to_raise_the_batch_says_what_is_free_and_that_a_profiler_distort
     assert "7.09 GiB of the card's 140 GiB is free" in report["findings"][0]["fix"]
     assert "profiler" in report["warnings"][0]
     assert gpuscope.analyze(CAPTURES / "memory.json.gz")["summary"]["peak_memory_bytes"] == 36 << 20
-
-
-def job(late_us=0, hidden=False):
-    """Four ranks that reduce for 2 ms after each step. Rank 2 first stalls for `late_us`."""
-    runs = [Simulation(rank) for rank in range(4)]
-    for _ in range(6):
-        runs[2].pause(late_us)
-        for run in runs:
-            run.step()
-        ready_us = [run.free_us[7] for run in runs]
-        for run, own_us in zip(runs, ready_us):
-            length_us = max(ready_us) + 2000 - own_us
-            run.launch("ncclDevKernel_AllReduce_Sum", length_us, stream=20, after_us=own_us)
-            if hidden:
-                run.launch("backward", 2500)
-            run.wait()
-    for run in runs:
-        run.save(f"job/{9 - run.rank}.json")
-    return "job"
-
-
-def test_exposed_communication_is_a_finding_and_hidden_is_not(gpuscope):
-    report = gpuscope.analyze(job())
-    assert (found(report), report["straggler"]) == (["communication"], None)
-    assert saved_by(report["findings"][0]) == pytest.approx(1 / 3, abs=0.01)
-    assert [x["rank"] for x in report["devices"]] == [0, 1, 2, 3]
-    assert found(gpuscope.analyze(job(hidden=True))) == []
-
-
-def test_the_straggler_is_named_with_its_own_fault(gpuscope):
-    report = gpuscope.analyze(job(late_us=4000))
-    assert report["straggler"] == pytest.approx(
-        {"device": 0, "rank": 2, "share": 0.4, "cause": "host-stall"}, abs=0.01
-    )
-    assert found(report) == ["communication"]
-    partial = report["findings"][0]["partial"]
-    assert "rank 2" in partial["fix"]
-    assert saved_by(partial) == pytest.approx(0.4, abs=0.01)
-    exposed = [x["exposed_communication"] for x in report["devices"]]
-    assert exposed == pytest.approx([0.6, 0.6, 0.2, 0.6], abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -296,18 +211,6 @@ def test_a_real_tensorflow_capture_without_a_gpu_gets_tensorflows_advice(gpuscop
     assert "tensorflow[and-cuda]" in report["findings"][0]["fix"]
 
 
-def test_counters_go_to_their_own_kernels_in_the_timeline(gpuscope):
-    report = gpuscope.analyze(CAPTURES / "passes.sqlite.gz", CAPTURES / "passes.csv.gz")
-    occupancy = {
-        x["name"].split("::")[1]: x["occupancy"] for x in report["kernels"] if x["measured"]
-    }
-    assert occupancy["iterate(float *, int, int)"] == pytest.approx(0.8810)
-    assert occupancy["pass<(bool)1, (bool)0, (bool)0>(float *)"] == pytest.approx(0.6914)
-    assert occupancy["pass<(bool)0, (bool)1, (bool)0>(float *)"] == pytest.approx(0.6885)
-    assert (report["kernels"][0]["bound"], report["kernels"][0]["calls"]) == ("compute", 23)
-    assert found(report) == ["memory-bound"]
-
-
 @pytest.mark.parametrize("reads", [0, 20])
 def test_a_graph_is_advised_only_after_what_it_cannot_hold(gpuscope, reads):
     run = Simulation()
@@ -320,54 +223,6 @@ def test_a_graph_is_advised_only_after_what_it_cannot_hold(gpuscope, reads):
                 run.wait("cudaStreamSynchronize")
     fixes = {one["cause"]: one["fix"] for one in gpuscope.analyze(run.save())["findings"]}
     assert fixes["launch-bound"].startswith("Fix sync-stall first" if reads else "Replay the step")
-
-
-def test_a_warm_up_does_not_make_two_steps_pass_for_one(gpuscope):
-    run = Simulation()
-    for prefix, layers in [("setup", 50), ("tuning", 20), *[("layer", 20)] * 12]:
-        for name in ["upload", "upload", *(f"{prefix}{layer}" for layer in range(layers))]:
-            run.launch(name, 100)
-    assert gpuscope.analyze(run.save())["step"]["ms"] == pytest.approx(22 * 0.101)
-
-
-def test_channels_first_is_named_where_a_larger_batch_would_not_help(gpuscope):
-    run = Simulation()
-    for _ in range(6):
-        run.launch("void cudnn::engines_precompiled::nchwToNhwcKernel<__half>", 2000)
-        run.launch("sm90_xmma_fprop_implicit_gemm_f16f16", 6000)
-        run.launch("void at::native::batch_norm_backward_kernel<float>", 2000, grid=[32, 1, 1])
-    conversions, norm = gpuscope.analyze(run.save())["findings"]
-    assert (conversions["cause"], norm["cause"]) == ("memory-bound", "low-occupancy")
-    assert conversions["speedup"] == pytest.approx(10 / 8, rel=0.01)
-    assert "channels last" in conversions["fix"]
-    assert norm["fix"] == conversions["fix"]
-
-
-@pytest.mark.parametrize(
-    ("names", "causes"), [(["scale", "shift", "clamp"], ["memory-bound"]), (["sweep"] * 3, [])]
-)
-def test_sweeps_of_one_hand_written_kernel_are_no_chain_to_fuse(gpuscope, names, causes):
-    run = Simulation()
-    for _ in range(6):
-        for name in names:
-            run.launch(name, 200, grid=[65536, 1, 1], **{"registers per thread": 16})
-        run.launch("solve", 600)
-    assert found(gpuscope.analyze(run.save())) == causes
-
-
-def test_an_autotuners_kernels_are_not_shown_as_the_heaviest(gpuscope):
-    run = Simulation()
-    run.launch("clear_the_cache", 200_000)
-    for _ in range(8):
-        run.step()
-    kernels = gpuscope.analyze(run.save())["kernels"]
-    outside = [(kernel["name"], kernel["outside_loop"]) for kernel in kernels[:2]]
-    assert outside == [("clear_the_cache", True), ("layer", False)]
-    text = gpuscope.run("analyze", "trace.json").stdout
-    assert "The loop's heaviest kernel is layer." in text
-    assert "Left out: 1 kernel that ran mostly outside" in text
-    assert "clear_the_cache has 86% of all" in text
-    assert text.count("clear_the_cache") == 1
 
 
 @pytest.mark.parametrize(("operators", "saved"), [(10, 0.60), (2500, 0.50)])

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from harness import CAPTURES, found, refusal, unzipped, write
+from harness import CAPTURES, found, refusal, saved_by, unzipped, write
 from profiled import blamed
 
 REAL = "infer_bad.v1.gpuscope.gz"
@@ -25,7 +25,7 @@ def test_a_recording_of_version_1_opens_whole(gpuscope):
 def test_real_recordings_predict_what_their_fixes_saved(gpuscope, name, cause, line, saved):
     finding = gpuscope.analyze(CAPTURES / f"{name}.v1.gpuscope.gz")["findings"][0]
     assert (finding["cause"], blamed(finding)[1]) == (cause, line)
-    assert 1 - 1 / finding["speedup"] == pytest.approx(saved, abs=0.1)
+    assert saved_by(finding) == pytest.approx(saved, abs=0.1)
 
 
 def test_a_cut_recording_yields_more_the_later_it_is_cut(gpuscope):

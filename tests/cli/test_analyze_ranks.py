@@ -1,0 +1,45 @@
+"""Communication and the straggler, in simulated jobs."""
+
+import pytest
+from harness import found, saved_by
+from simulated import Simulation
+
+
+def job(late_us=0, hidden=False):
+    """Four ranks that reduce for 2 ms after each step. Rank 2 first stalls for `late_us`."""
+    runs = [Simulation(rank) for rank in range(4)]
+    for _ in range(6):
+        runs[2].pause(late_us)
+        for run in runs:
+            run.step()
+        ready_us = [run.free_us[7] for run in runs]
+        for run, own_us in zip(runs, ready_us):
+            length_us = max(ready_us) + 2000 - own_us
+            run.launch("ncclDevKernel_AllReduce_Sum", length_us, stream=20, after_us=own_us)
+            if hidden:
+                run.launch("backward", 2500)
+            run.wait()
+    for run in runs:
+        run.save(f"job/{9 - run.rank}.json")
+    return "job"
+
+
+def test_exposed_communication_is_a_finding_and_hidden_is_not(gpuscope):
+    report = gpuscope.analyze(job())
+    assert (found(report), report["straggler"]) == (["communication"], None)
+    assert saved_by(report["findings"][0]) == pytest.approx(1 / 3, abs=0.01)
+    assert [x["rank"] for x in report["devices"]] == [0, 1, 2, 3]
+    assert found(gpuscope.analyze(job(hidden=True))) == []
+
+
+def test_the_straggler_is_named_with_its_own_fault(gpuscope):
+    report = gpuscope.analyze(job(late_us=4000))
+    assert report["straggler"] == pytest.approx(
+        {"device": 0, "rank": 2, "share": 0.4, "cause": "host-stall"}, abs=0.01
+    )
+    assert found(report) == ["communication"]
+    partial = report["findings"][0]["partial"]
+    assert "rank 2" in partial["fix"]
+    assert saved_by(partial) == pytest.approx(0.4, abs=0.01)
+    exposed = [x["exposed_communication"] for x in report["devices"]]
+    assert exposed == pytest.approx([0.6, 0.6, 0.2, 0.6], abs=0.01)

@@ -1,0 +1,44 @@
+"""Finding the steps and the steady part, in simulated runs."""
+
+import pytest
+from harness import found
+from simulated import Simulation
+
+
+def test_warm_up_and_tear_down_are_kept_apart_unless_asked_for(gpuscope):
+    run = Simulation()
+    run.upload(10**9, 40_000)
+    run.launch("initialize", 30)
+    for pause_us in (500_000, 200_000, *[0] * 8):
+        run.pause(pause_us)
+        run.step(5000)
+        run.wait()
+    run.pause(300_000)
+    run.launch("save", 50)
+    report = gpuscope.analyze(run.save())
+    assert (found(report), report["step"]["count"]) == ([], 10)
+    assert report["devices"][0]["utilization"] > 0.99
+    early = gpuscope.analyze("trace.json", "--from", "50ms", "--to", "0.45")
+    assert (early["steady"]["from_s"], early["steady"]["to_s"]) == (0.05, 0.45)
+    assert (found(early), early["devices"][0]["utilization"]) == (["host-stall"], 0)
+
+
+def test_a_step_is_timed_on_the_device_though_the_host_runs_ahead(gpuscope):
+    run = Simulation()
+    for number in range(5):
+        with run.within(f"ProfilerStep#{number}"):
+            run.step(2500)
+    run.wait()
+    report = gpuscope.analyze(run.save())
+    assert report["step"] == pytest.approx(
+        {"count": 5, "ms": 10.004, "mean_ms": 10.004, "found_by": "markers"}
+    )
+    assert found(report) == []
+
+
+def test_a_warm_up_does_not_make_two_steps_pass_for_one(gpuscope):
+    run = Simulation()
+    for prefix, layers in [("setup", 50), ("tuning", 20), *[("layer", 20)] * 12]:
+        for name in ["upload", "upload", *(f"{prefix}{layer}" for layer in range(layers))]:
+            run.launch(name, 100)
+    assert gpuscope.analyze(run.save())["step"]["ms"] == pytest.approx(22 * 0.101)
