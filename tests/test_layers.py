@@ -9,6 +9,7 @@ from harness import ROOT
 LAYERS = [
     "cli",
     "render",
+    "tune",
     "bench/distributed profiler/launcher",
     "analysis/compare bench/compare bench/fleet",
     "analysis bench/store",

@@ -126,6 +126,9 @@ Program::Program(std::vector<std::string> command, const Options& options) {
       ::dup2(STDERR_FILENO, STDOUT_FILENO);
     }
     ::pthread_sigmask(SIG_SETMASK, &mask_before_, nullptr);
+    if (options.before_exec) {
+      options.before_exec();
+    }
     ::execve(file.c_str(), arguments.data(), variables.data());
     const int error = errno;
     std::ignore = ::write(its.get(), &error, sizeof error);

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -36,6 +37,7 @@ class Program {
   struct Options {
     std::map<std::string, std::string> added_variables;
     bool output_to_errors = false;
+    std::function<void()> before_exec;  // Called in the child. It must not throw.
   };
 
   // Throws CannotRun.
