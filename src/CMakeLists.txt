@@ -10,8 +10,8 @@ add_custom_command(OUTPUT embedded.cpp DEPENDS ${embedded} ${embed} VERBATIM
 # Nothing in these runs often enough to repay the compiler's time.
 file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS analysis/compare/*.cpp base/output/*.cpp
   bench/compare/*.cpp bench/distributed/*.cpp bench/health/*.cpp bench/run/events.cpp
-  bench/store/*.cpp render/*.cpp)
-list(FILTER cold_sources EXCLUDE REGEX render/chrome_trace/)
+  bench/store/*.cpp render/*.cpp tune/*.cpp)
+list(FILTER cold_sources EXCLUDE REGEX "render/chrome_trace/|tune/sandbox/")
 list(REMOVE_ITEM core_sources ${cold_sources})
 add_library(gpuscope_cold OBJECT ${cold_sources})
 set_target_properties(gpuscope_cold PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -64,6 +64,7 @@ install(TARGETS gpuscope gpuscope_core RUNTIME_DEPENDENCY_SET bundled
   RUNTIME DESTINATION bin LIBRARY DESTINATION ${GPUSCOPE_LIBRARY_DIR})
 
 add_subdirectory(profiler/injection)
+add_subdirectory(tune)
 add_subdirectory(bench/backends/cpu)
 if(GPUSCOPE_CUDA)
   add_subdirectory(bench/backends/cuda)

@@ -18,6 +18,7 @@ using Run = std::function<int()>;
 Run declare_bench(CLI::App& command);
 // `program` is read when the command runs.
 Run declare_profile(CLI::App& command, const std::vector<std::string>& program);
+Run declare_tune(CLI::App& command, const std::vector<std::string>& program);
 Run declare_analyze(CLI::App& command);
 Run declare_report(CLI::App& command);
 Run declare_compare(CLI::App& command);

@@ -123,6 +123,11 @@ bool names_benchmarks(const ComparedPaths& paths) {
         fmt::format("{:?} is itself a comparison; name a capture, or a diagnosis of one",
                     path_of(SavedKind::run_comparison)));
   }
+  if (count(SavedKind::tuning) > 0) {
+    throw UsageError(
+        fmt::format("{:?} is a report of `tune`; name a capture, or a diagnosis of one",
+                    path_of(SavedKind::tuning)));
+  }
   if (count(SavedKind::fleet) > 0) {
     throw UsageError(
         fmt::format("{:?} is a fleet's report; name one card's", path_of(SavedKind::fleet)));

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/output/secrets.hpp"
 #include "base/text.hpp"
 #include "render/documents/diagnosis.hpp"
 #include "render/json/diagnosis.hpp"
@@ -14,6 +15,25 @@ void report_diagnosis(const analysis::Diagnosis& diagnosis, const std::filesyste
   save_report(
       folder, json, render::document_of(diagnosis, render::Extent::full()),
       [&] { print_diagnosis(diagnosis, json, flags, console); }, flags, console);
+}
+
+int refuse_command(const std::string& name, const std::system_error& error, Console& console) {
+  // As a shell has them.
+  constexpr int kExitCannotRun = 126;
+  constexpr int kExitNotFound = 127;
+  const bool is_absent = error.code() == std::errc::no_such_file_or_directory;
+  // Meant for a shell, it may be a whole command line or a variable, with its secrets.
+  const bool is_for_a_shell = contains_any(name, {" ", "="});
+  console.error(fmt::format(
+      "cannot run {:?}: {}; {}",
+      is_for_a_shell
+          ? output::mask_command({"sh", "-c", name}, output::Origin::running).words.back()
+          : name,
+      lower_case(error.code().message()),
+      is_for_a_shell ? "no shell reads it, so give each word as an argument of its own, and "
+                       "variables after `env`"
+                     : "check the name, or put its interpreter first, as in `python train.py`"));
+  return is_absent ? kExitNotFound : kExitCannotRun;
 }
 
 }  // namespace gpuscope::cli

@@ -1,15 +1,20 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
+#include <system_error>
 
 #include "cli/load_captures.hpp"
 #include "cli/outputs.hpp"
 
-// What `analyze`, `profile` and `compare` share.
+// What `analyze`, `profile`, `compare` and `tune` share.
 namespace gpuscope::cli {
 
 // Prints the diagnosis, and writes its three files into `folder`.
 void report_diagnosis(const analysis::Diagnosis& diagnosis, const std::filesystem::path& folder,
                       const OutputFlags& flags, Console& console);
+
+// Says why a program could not be started, and gives the exit status.
+int refuse_command(const std::string& name, const std::system_error& error, Console& console);
 
 }  // namespace gpuscope::cli

@@ -36,7 +36,7 @@ void refuse_leftovers(const CLI::App& app, const std::vector<std::string>& comma
   throw UsageError(unknown_name("command", word, commands));
 }
 
-// Moves the words of the program to be profiled, which CLI11 would split and unquote, into
+// Moves the words of the program to be run, which CLI11 would split and unquote, into
 // `program`. They follow --, or start at the first that is no flag. Gives the count of ours.
 int take_program(const CLI::App& command, std::span<char*> words,
                  std::vector<std::string>& program) {
@@ -72,6 +72,8 @@ int run_command(int argc, char** argv) {
   add("bench", "Measure the GPU, or the CPU where there is none", declare_bench);
   add("profile", "Run a program, and say why its GPU is slow and on which line",
       [&](CLI::App& command) { return declare_profile(command, program); });
+  add("tune", "Try the fixes on a program, and make a patch of those that work",
+      [&](CLI::App& command) { return declare_tune(command, program); });
   add("analyze", "Say why a GPU is slow, from a profiler's capture", declare_analyze);
   add("report", "Show a saved run again, and write its pages", declare_report);
   add("compare", "Say whether a change helped, or compare two benchmark reports", declare_compare);
@@ -83,11 +85,12 @@ int run_command(int argc, char** argv) {
       "Examples:\n"
       "  gpuscope bench --preset quick --check             Is this card healthy?\n"
       "  gpuscope profile --out before -- python train.py  Why is my program slow?\n"
+      "  gpuscope tune -- python train.py                  Can you fix it for me?\n"
       "  gpuscope compare before after                     Did the fix work?\n"
       "  gpuscope bench --help                             A command's flags");
 
-  if (argc > 1 && std::string_view(argv[1]) == "profile") {
-    argc = take_program(*app.get_subcommand("profile"), {argv, argv + argc}, program);
+  if (argc > 1 && (std::string_view(argv[1]) == "profile" || std::string_view(argv[1]) == "tune")) {
+    argc = take_program(*app.get_subcommand(argv[1]), {argv, argv + argc}, program);
   }
   try {
     app.parse(argc, argv);

@@ -13,6 +13,7 @@
 #include "render/documents/diagnosis.hpp"
 #include "render/documents/fleet.hpp"
 #include "render/documents/run_comparison.hpp"
+#include "render/documents/tuning.hpp"
 #include "render/pages.hpp"
 #include "render/terminal/terminal.hpp"
 
@@ -32,6 +33,14 @@ void print_table(const auto& result, const std::string& json, const OutputFlags&
   }
   if (flags.json) {
     print_results(json);
+  }
+}
+
+void print_with_warnings(const auto& result, const std::string& json, const OutputFlags& flags,
+                         Console& console) {
+  print_table(result, json, flags, console);
+  for (const std::string& warning : result.warnings) {
+    console.warn(warning);
   }
 }
 
@@ -66,18 +75,17 @@ void print_run(const bench::BenchResult& result, const std::string& json, const 
 
 void print_diagnosis(const analysis::Diagnosis& diagnosis, const std::string& json,
                      const OutputFlags& flags, Console& console) {
-  print_table(diagnosis, json, flags, console);
-  for (const std::string& warning : diagnosis.warnings) {
-    console.warn(warning);
-  }
+  print_with_warnings(diagnosis, json, flags, console);
 }
 
 void print_comparison(const compare::RunComparison& comparison, const std::string& json,
                       const OutputFlags& flags, Console& console) {
-  print_table(comparison, json, flags, console);
-  for (const std::string& warning : comparison.warnings) {
-    console.warn(warning);
-  }
+  print_with_warnings(comparison, json, flags, console);
+}
+
+void print_tuning(const tune::Tuning& tuning, const std::string& json, const OutputFlags& flags,
+                  Console& console) {
+  print_with_warnings(tuning, json, flags, console);
 }
 
 void print_fleet(const fleet::Fleet& fleet, const std::string& json, const OutputFlags& flags,

@@ -11,6 +11,7 @@
 #include "bench/store/saved_run.hpp"
 #include "cli/console.hpp"
 #include "render/document.hpp"
+#include "tune/tuning.hpp"
 
 // What the commands share in showing a result.
 namespace gpuscope::cli {
@@ -37,6 +38,9 @@ void print_diagnosis(const analysis::Diagnosis& diagnosis, const std::string& js
 
 void print_comparison(const compare::RunComparison& comparison, const std::string& json,
                       const OutputFlags& flags, Console& console);
+
+void print_tuning(const tune::Tuning& tuning, const std::string& json, const OutputFlags& flags,
+                  Console& console);
 
 void print_fleet(const fleet::Fleet& fleet, const std::string& json, const OutputFlags& flags,
                  Console& console);

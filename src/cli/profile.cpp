@@ -23,10 +23,6 @@
 namespace gpuscope::cli {
 namespace {
 
-// As a shell has them.
-constexpr int kExitCannotRun = 126;
-constexpr int kExitNotFound = 127;
-
 struct ProfileArguments {
   std::vector<std::string> command;
   std::optional<std::string> out;
@@ -49,7 +45,7 @@ launcher::Job job_of(const ProfileArguments& arguments) {
                     parse_time("--duration", arguments.duration),
                     arguments.full,
                     arguments.stop,
-                    arguments.flags.json,
+                    {.output_to_errors = arguments.flags.json},
                     arguments.rank,
                     !arguments.no_shapes};
   if (job.command.empty()) {
@@ -248,22 +244,6 @@ void say_of_hang(const launcher::HangNotice& notice, Console& console) {
   for (const std::string& detail : notice.details) {
     console.print(fmt::format("  {}.\n", printable(detail)));
   }
-}
-
-int refuse_command(const std::string& name, const std::system_error& error, Console& console) {
-  const bool is_absent = error.code() == std::errc::no_such_file_or_directory;
-  // Meant for a shell, it may be a whole command line or a variable, with its secrets.
-  const bool is_for_a_shell = contains_any(name, {" ", "="});
-  console.error(fmt::format(
-      "cannot run {:?}: {}; {}",
-      is_for_a_shell
-          ? output::mask_command({"sh", "-c", name}, output::Origin::running).words.back()
-          : name,
-      lower_case(error.code().message()),
-      is_for_a_shell ? "no shell reads it, so give each word as an argument of its own, and "
-                       "variables after `env`"
-                     : "check the name, or put its interpreter first, as in `python train.py`"));
-  return is_absent ? kExitNotFound : kExitCannotRun;
 }
 
 int run(const ProfileArguments& arguments) {

@@ -9,10 +9,12 @@
 #include "render/documents/diagnosis.hpp"
 #include "render/documents/fleet.hpp"
 #include "render/documents/run_comparison.hpp"
+#include "render/documents/tuning.hpp"
 #include "render/json/bench.hpp"
 #include "render/json/diagnosis.hpp"
 #include "render/json/fleet.hpp"
 #include "render/json/run_comparison.hpp"
+#include "render/json/tuning.hpp"
 
 namespace gpuscope::cli {
 namespace {
@@ -46,23 +48,14 @@ void refuse_bench_flags(const OutputFlags& flags, const std::string& kind) {
   }
 }
 
-int show(const compare::RunComparison& comparison, const ReportArguments& arguments) {
-  refuse_bench_flags(arguments.flags, "a comparison");
+// `print` is the result's function of outputs.hpp.
+int show(const auto& result, const std::string& kind, const auto& print,
+         const ReportArguments& arguments) {
+  refuse_bench_flags(arguments.flags, kind);
   const fs::path page = page_for(arguments);
   Console console;
-  print_comparison(comparison, render::to_json(comparison), arguments.flags, console);
-  write_pages(render::document_of(comparison, render::Extent::full()), page, arguments.flags,
-              console);
-  return kExitDone;
-}
-
-int show(const analysis::Diagnosis& diagnosis, const ReportArguments& arguments) {
-  refuse_bench_flags(arguments.flags, "a diagnosis");
-  const fs::path page = page_for(arguments);
-  Console console;
-  print_diagnosis(diagnosis, render::to_json(diagnosis), arguments.flags, console);
-  write_pages(render::document_of(diagnosis, render::Extent::full()), page, arguments.flags,
-              console);
+  print(result, render::to_json(result), arguments.flags, console);
+  write_pages(render::document_of(result, render::Extent::full()), page, arguments.flags, console);
   return kExitDone;
 }
 
@@ -135,10 +128,14 @@ int run(const ReportArguments& arguments) {
     return gathers ? gather_fleet(arguments) : show(render::load_fleet(arguments.file), arguments);
   }
   if (output::kind_of(arguments.file) == output::SavedKind::run_comparison) {
-    return show(render::load_run_comparison(arguments.file), arguments);
+    return show(render::load_run_comparison(arguments.file), "a comparison", print_comparison,
+                arguments);
+  }
+  if (output::kind_of(arguments.file) == output::SavedKind::tuning) {
+    return show(render::load_tuning(arguments.file), "a report of `tune`", print_tuning, arguments);
   }
   if (const std::optional<analysis::Diagnosis> diagnosis = render::load_diagnosis(arguments.file)) {
-    return show(*diagnosis, arguments);
+    return show(*diagnosis, "a diagnosis", print_diagnosis, arguments);
   }
   const store::SavedRun saved = store::load_run(arguments.file);
   const fs::path page = page_for(arguments);

@@ -128,7 +128,8 @@ double variance_of_mean(std::span<const double> samples, double mean) {
   return regained * variance_of_noise(noise, period) + std::pow(mean - mean_of(pattern), 2);
 }
 
-// Student's t at 97.5%, for up to the degrees of freedom that two means have.
+}  // namespace
+
 double t_quantile(double degrees) {
   constexpr std::array kQuantiles{12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262,
                                   2.228,  2.201, 2.179, 2.160, 2.145, 2.131, 2.120, 2.110, 2.101};
@@ -136,8 +137,6 @@ double t_quantile(double degrees) {
   return kQuantiles.at(static_cast<std::size_t>(std::clamp<double>(degrees, 1, kQuantiles.size())) -
                        1);
 }
-
-}  // namespace
 
 Mean mean_of_series(std::span<const double> samples) {
   Mean mean{std::ssize(samples), mean_of(samples)};

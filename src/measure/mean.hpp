@@ -16,6 +16,9 @@ struct Mean {
 // Needs at least one sample, and takes them in the order in which they came.
 Mean mean_of_series(std::span<const double> samples);
 
+// Student's t at 97.5%. Beyond 18 degrees of freedom it stays as it is there.
+double t_quantile(double degrees);
+
 // The 95% confidence interval of `one` over `other` reaches this factor each way.
 std::optional<double> ratio_error_factor(const Mean& one, const Mean& other);
 

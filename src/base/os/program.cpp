@@ -7,10 +7,12 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <set>
 
 #include "base/os/clock.hpp"
 #include "base/os/files.hpp"
@@ -25,16 +27,18 @@ namespace {
 constexpr std::array kPassedOn{SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
                                SIGUSR2, SIGALRM, SIGXCPU, SIGPWR};
 
-std::vector<std::string> environment_with(const std::map<std::string, std::string>& added) {
+std::vector<std::string> environment_with(const Variables& changed) {
   std::vector<std::string> entries;
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
-    if (!added.contains(text.substr(0, text.find('=')))) {
+    if (!changed.contains(text.substr(0, text.find('=')))) {
       entries.push_back(text);
     }
   }
-  for (const auto& [name, value] : added) {
-    entries.push_back(fmt::format("{}={}", name, value));
+  for (const auto& [name, value] : changed) {
+    if (value) {
+      entries.push_back(fmt::format("{}={}", name, *value));
+    }
   }
   return entries;
 }
@@ -99,16 +103,18 @@ std::filesystem::path find_program(const std::string& name) {
 
 Program::Program(std::vector<std::string> command, const Options& options) {
   const std::filesystem::path file = find_program(command.front());
-  std::vector<std::string> environment = environment_with(options.added_variables);
+  std::vector<std::string> environment = environment_with(options.variables);
   const std::vector<char*> arguments = c_strings(command);
   const std::vector<char*> variables = c_strings(environment);
   ::sigemptyset(&watched_);
   ::sigaddset(&watched_, SIGCHLD);
-  for (const int signal : kPassedOn) {
-    ::sigaddset(&watched_, signal);
-  }
-  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) {
-    ::sigaddset(&watched_, signal);
+  if (options.passes_signals_on) {
+    for (const int signal : kPassedOn) {
+      ::sigaddset(&watched_, signal);
+    }
+    for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) {
+      ::sigaddset(&watched_, signal);
+    }
   }
   // Orphans then stay below this process, where they can be found and read.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -116,6 +122,7 @@ Program::Program(std::vector<std::string> command, const Options& options) {
   // While it is ignored, a child leaves no status.
   const auto on_child = std::signal(SIGCHLD, SIG_DFL);
   start_witness();
+  others_ = process_tree(::getpid());
 
   auto [ours, its] = socket_pair();
   id_ = forked();
@@ -195,8 +202,26 @@ void Program::reap_orphans() const {
 
 std::vector<int> Program::processes() const {
   std::vector<int> tree = process_tree(::getpid());
-  std::erase_if(tree, [&](int process) { return process == ::getpid() || process == witness_; });
+  std::erase_if(tree, [&](int process) { return std::ranges::count(others_, process) > 0; });
   return tree;
+}
+
+void Program::kill() {
+  // One that hangs in a driver may never end.
+  constexpr double kMostWaitS = 30;
+  const double deadline_s = monotonic_s() + kMostWaitS;
+  std::set<int> left;
+  do {
+    for (const int process : processes()) {
+      ::kill(process, SIGKILL);
+      left.insert(process);
+    }
+    wait(0);
+    reap_orphans();
+    // It is listed no more once its first thread has ended, and holds the GPU until its last has.
+    std::erase_if(left, [](int process) { return ::kill(process, 0) != 0; });
+    sleep_s(left.empty() ? 0 : 0.005);
+  } while (!left.empty() && monotonic_s() < deadline_s);
 }
 
 std::optional<Ending> Program::wait(double most_s) {

@@ -23,6 +23,9 @@ class CannotRun : public std::system_error {
   explicit CannotRun(int error) : std::system_error(error, std::generic_category()) {}
 };
 
+// Changes to an environment. One without a value is unset.
+using Variables = std::map<std::string, std::optional<std::string>>;
+
 // As a shell would find it. Throws CannotRun.
 std::filesystem::path find_program(const std::string& name);
 
@@ -35,8 +38,9 @@ std::vector<int> process_tree(int process);
 class Program {
  public:
   struct Options {
-    std::map<std::string, std::string> added_variables;
+    Variables variables;
     bool output_to_errors = false;
+    bool passes_signals_on = true;      // Otherwise they stay this process's own.
     std::function<void()> before_exec;  // Called in the child. It must not throw.
   };
 
@@ -55,6 +59,9 @@ class Program {
   // Passes signals on for up to this long. Gives the ending once there is one.
   std::optional<Ending> wait(double most_s);
 
+  // Ends all of its processes at once, and waits until they have gone.
+  void kill();
+
   // How many of those signals asked it to end, as Ctrl-C and a scheduler do.
   int interrupts() const { return interrupts_; }
 
@@ -65,6 +72,7 @@ class Program {
 
   sigset_t watched_{};
   sigset_t mask_before_{};
+  std::vector<int> others_;  // This process, and those below it that are not the program's.
   int id_ = 0;
   int witness_ = 0;
   int interrupts_ = 0;

@@ -32,7 +32,7 @@ bool is_own(const fs::path& file, Format format) {
   const std::string head = os::read_file(file, kHeadBytes).value_or("");
   switch (format) {
     case Format::report:
-      return has_schema(head, {"bench", "diagnosis", "run-comparison", "fleet"});
+      return has_schema(head, {"bench", "diagnosis", "run-comparison", "fleet", "tuning"});
     case Format::bench_comparison:
       return has_schema(head, {"compare"});
     case Format::trace_export:
@@ -42,6 +42,8 @@ bool is_own(const fs::path& file, Format format) {
     case Format::utilization_log:
       return head.starts_with("timestamp,index,uuid,") &&
              contains_any(head, {",host.busiest_core [%],elapsed [s]\n"});
+    case Format::patch:
+      return head.starts_with(kPatchStart);
     case Format::page:
       return check_page(file) == PageState::intact;
     case Format::state:

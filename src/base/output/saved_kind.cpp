@@ -31,7 +31,8 @@ SavedKind kind_named_in(std::string_view text) {
       {{R"("gpuscope-bench/)", SavedKind::bench},
        {R"("gpuscope-diagnosis/)", SavedKind::diagnosis},
        {R"("gpuscope-run-comparison/)", SavedKind::run_comparison},
-       {R"("gpuscope-fleet/)", SavedKind::fleet}});
+       {R"("gpuscope-fleet/)", SavedKind::fleet},
+       {R"("gpuscope-tuning/)", SavedKind::tuning}});
   // Only under its key: a report holds paths too, and a folder may be named like a format.
   constexpr std::string_view kKey = R"("schema")";
   for (std::size_t at = text.find(kKey); at != std::string_view::npos; at = text.find(kKey)) {

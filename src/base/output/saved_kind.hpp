@@ -11,6 +11,7 @@ enum class SavedKind : std::uint8_t {
   diagnosis,
   run_comparison,
   fleet,
+  tuning,
   trace,  // Gzip, SQLite, a Chrome trace, or too large for a report. Other captures are `other`.
   pipe,   // Not looked into, since it can be read only once.
   other,

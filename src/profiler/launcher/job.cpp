@@ -67,6 +67,13 @@ void stop_program(os::Program& program) {
   wait_for_end(program);
 }
 
+void await_recorders(os::Program& program, Watcher& watcher) {
+  const double latest_s = os::monotonic_s() + 3;
+  while (os::monotonic_s() < latest_s && !program.wait(0.05) &&
+         !watcher.recorders_are_done(program)) {
+  }
+}
+
 // Waiting for them all could take for ever: one may be a server that the program started.
 void warn_of_survivors(os::Program& program, const Job& job, Captured& captured) {
   if (const std::vector<int> left = outlasting(program, 1); !left.empty()) {
@@ -112,7 +119,7 @@ std::string folders_with_cupti() {
   return fmt::format("{}", fmt::join(folders, ":"));
 }
 
-std::map<std::string, std::string> injecting(const recording::Settings& settings) {
+os::Variables injecting(const recording::Settings& settings) {
   const fs::path recorder = os::own_library_folder() / "gpuscope-recorder.so";
   if (!fs::exists(recorder)) {
     throw UsageError(fmt::format("{:?} is missing; install gpuscope again", recorder.string()));
@@ -158,7 +165,8 @@ os::Ending record(const Job& job, const OnCaptured& on_captured) {
   CardUsers card_users(job.rank.has_value());
   const double origin_s = os::monotonic_s();
   const recording::Settings settings = settings_of(job);
-  const os::Program::Options options{injecting(settings), job.output_to_errors};
+  os::Program::Options options = job.program;
+  options.variables.merge(injecting(settings));
   HangWatch hang_watch(job.on_hang_notice);
   Watcher watcher(settings, job.command, job.rank, card_users, hang_watch);
   // A recording of nothing would later pass for one of an unused GPU.
@@ -179,16 +187,16 @@ os::Ending record(const Job& job, const OnCaptured& on_captured) {
     if (job.delay_ns == 0 || runs_until(program, origin_s + in_s(job.delay_ns))) {
       has_begun = true;
       log.emplace(job.folder / kLogName, origin_s, &card_users, &hang_watch.card_loads());
-      while (os::monotonic_s() < end_s && !program.wait(watcher.look(program))) {
+      while (os::monotonic_s() < end_s && !program.wait(watcher.look(program)) &&
+             !(job.is_done && job.is_done())) {
       }
       watcher.note_interrupts(program);
       add_log(log, job, captured);
     } else {
       captured = {{}, {"the program ended before --delay had passed, so nothing was recorded"}};
     }
-    for (const double latest_s = os::monotonic_s() + 3; os::monotonic_s() < latest_s &&
-                                                        !program.wait(0.05) &&
-                                                        !watcher.recorders_are_done(program);) {
+    if (!job.is_done) {
+      await_recorders(program, watcher);
     }
     if (has_begun && program.wait(0)) {
       warn_of_survivors(program, job, captured);
@@ -201,7 +209,10 @@ os::Ending record(const Job& job, const OnCaptured& on_captured) {
     captured.warnings.push_back(fmt::format("the recording stopped: {}", error.what()));
   }
 
-  if (!ending && job.stops) {
+  if (job.is_done) {
+    program.kill();
+    ending = ending.value_or(os::Ending{});
+  } else if (!ending && job.stops) {
     stop_program(program);
     ending = os::Ending{};
   }
@@ -222,8 +233,7 @@ os::Ending record_with_nsys(const Job& job, const OnCaptured& on_captured) {
   const os::ScratchFolder scratch;
   const bool is_kept = !ProgramSecrets(job.command).likely();
   const fs::path report = (is_kept ? job.folder : scratch.path()) / kNsysName;
-  std::optional<os::Program> nsys(std::in_place, under_nsys(job, report),
-                                  os::Program::Options{{}, job.output_to_errors});
+  std::optional<os::Program> nsys(std::in_place, under_nsys(job, report), job.program);
   std::optional<UtilizationLog> log;
   if (job.delay_ns == 0 || runs_until(*nsys, origin_s + in_s(job.delay_ns))) {
     log.emplace(job.folder / kLogName, origin_s);

@@ -20,10 +20,13 @@ struct Job {
   std::optional<std::int64_t> duration_ns;
   bool full = false;
   bool stops = false;  // The program is ended with the window.
-  bool output_to_errors = false;
+  os::Program::Options program;
   std::optional<os::Rank> rank;
   bool shapes = true;
   OnHangNotice on_hang_notice = [](const HangNotice& /*notice*/) {};
+  // If given, it is asked again and again. No process of the program outlives its "yes", or the
+  // first of them.
+  std::function<bool()> is_done;
 };
 
 struct Captured {

@@ -1,0 +1,1 @@
+"""Seeds a PyTorch program, times its steps and samples its results, from within it."""

@@ -1,0 +1,34 @@
+"""Makes a Python process a part of a run."""
+
+import atexit
+import json
+import os
+from typing import Any
+
+from gpuscope_tune.trial import hooks, seeds
+from gpuscope_tune.trial.run import Run
+from gpuscope_tune.trial.wrapping import observe, set_torch, when_imported
+
+
+def keep_off_the_hub(arguments: Any) -> None:
+    arguments.push_to_hub = False
+
+
+def start() -> None:
+    run = Run(json.loads(os.environ["GPUSCOPE_TRIAL"]))
+
+    def attach(module: Any) -> None:
+        set_torch(module)
+        module.manual_seed(seeds.seed_of("torch"))
+        seeds.seed_loaders(lambda: run.results.is_open and not run.results.is_full())
+        hooks.attach(run)
+        if run.survey:
+            run.survey.attach()
+        when_imported(
+            "transformers.training_args",
+            lambda x: observe(x.TrainingArguments, "__post_init__", keep_off_the_hub),
+        )
+        atexit.register(run.at_exit)
+
+    seeds.seed_host()
+    when_imported("torch", attach)
