@@ -119,4 +119,9 @@ target_link_options(native_O0 PRIVATE -no-pie)
 # Debug files are looked up by this, on servers too.
 target_link_options(native_O2 PRIVATE LINKER:--build-id)
 
+# For tests/tune/test_sandbox*.py.
+add_executable(sandboxed tune/sandboxed.cpp)
+target_link_libraries(sandboxed PRIVATE gpuscope_core)
+target_compile_options(sandboxed PRIVATE -Og)
+
 add_subdirectory(fuzz)

@@ -15,7 +15,7 @@ LAYERS = [
     "analysis bench/store",
     "analysis/importers bench timer",
     "analysis/trace bench/backends profiler/injection",
-    "measure profiler/format profiler/stacks",
+    "measure profiler/format profiler/stacks tune/sandbox",
     "gpu",
     "base",
 ]

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,10 @@ class Sandbox {
 
   // Whether the program tried to reach a host or a server that was not its own.
   bool refused_a_connection() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 // Throws UsageError, which says what would permit a sandbox, where this machine allows none.
