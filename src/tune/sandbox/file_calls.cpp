@@ -37,26 +37,42 @@ std::string_view final_dots(std::string_view text) {
 class FileCall {
  public:
   FileCall(View& view, const TracedCall& form, Call& call)
-      : view_(&view), form_(form), call_(&call),
+      : view_(&view),
+        form_(form),
+        call_(&call),
         flags_(form.flags < 0 ? 0 : call.integer(form.flags)) {}
 
   void handle() {
     using enum CallKind;
     switch (form_.kind) {
-      case kReadLink: return read_link();
-      case kChangeFolder: return change_folder();
-      case kGetFolder: return get_folder();
-      case kExecute: return execute();
-      case kOpen: return open(flags_);
-      case kCreateEmpty: return open(O_WRONLY | O_CREAT | O_TRUNC);
-      case kMake: return create(first(LastLink::kKeptWithSlash));
-      case kTruncate: return write(first(LastLink::kFollowed), call_->argument(1) != 0);
-      case kSetAttributes: return set_attributes();
-      case kUnlink: return remove(flags_);
-      case kRemoveFolder: return remove(AT_REMOVEDIR);
-      case kRename: return rename();
-      case kLink: return link();
-      default: return first().redirect_if_diverted(*call_);
+      case kReadLink:
+        return read_link();
+      case kChangeFolder:
+        return change_folder();
+      case kGetFolder:
+        return get_folder();
+      case kExecute:
+        return execute();
+      case kOpen:
+        return open(flags_);
+      case kCreateEmpty:
+        return open(O_WRONLY | O_CREAT | O_TRUNC);
+      case kMake:
+        return create(first(LastLink::kKeptWithSlash));
+      case kTruncate:
+        return write(first(LastLink::kFollowed), call_->argument(1) != 0);
+      case kSetAttributes:
+        return set_attributes();
+      case kUnlink:
+        return remove(flags_);
+      case kRemoveFolder:
+        return remove(AT_REMOVEDIR);
+      case kRename:
+        return rename();
+      case kLink:
+        return link();
+      default:
+        return first().redirect_if_diverted(*call_);
     }
   }
 
@@ -126,6 +142,10 @@ class FileCall {
     const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0;
     const PathArgument file =
         first(is_exclusive || (flags & O_NOFOLLOW) != 0 ? LastLink::kKept : LastLink::kFollowed);
+    if (creates && file.text.ends_with('/')) {
+      first(LastLink::kKeptWithSlash).require_parent();
+      fail_call(EISDIR);
+    }
     if (is_exclusive || (creates && file.type == 0)) {
       create(file);
     } else if ((flags & O_TMPFILE) == O_TMPFILE) {
@@ -145,7 +165,8 @@ class FileCall {
       fail_call(ENOTDIR);
     }
     // Preparing a name in the folder brings that into the upper layer, and spares filling it.
-    const std::string file = view_->prepare_creation(view_->resolve(folder.path + "/.unnamed", false));
+    const std::string file =
+        view_->prepare_creation(view_->resolve(folder.path + "/.unnamed", false));
     folder.redirect(*call_, file.substr(0, file.rfind('/')));
   }
 
@@ -302,6 +323,9 @@ class FileCall {
     }
     from.require_file();
     const PathArgument to = second();
+    if (to.error == 0 && to.type == 0 && to.text.ends_with('/')) {
+      fail_call(ENOENT);
+    }
     create(to);
     if (from.type == S_IFDIR || !(from.is_upper || from.is_shared || can_be_copied(from))) {
       fail_call(EPERM);

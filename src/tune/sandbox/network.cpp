@@ -51,7 +51,8 @@ std::set<IpAddress> interface_addresses() {
   }
   for (const ifaddrs* next = list; next != nullptr; next = next->ifa_next) {
     if (const sockaddr* const address = next->ifa_addr) {
-      const std::size_t size = address->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr);
+      const std::size_t size =
+          address->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr);
       if (const auto endpoint = parse_endpoint({reinterpret_cast<const char*>(address), size})) {
         addresses.insert(endpoint->address);
       }
@@ -100,8 +101,8 @@ int connection_error(const LocalNetwork& before, const Endpoint& to, std::string
 }
 
 bool is_system_socket(std::string_view name) {
-  return contains_any(name, {"/nvidia", "@nvidia", "@cuda", "/run/nscd/", "/sss/pipes/",
-                             "/run/systemd/userdb/"});
+  return contains_any(name, {"/nvidia-", "/run/nvidia/", "@nvidia", "@cuda", "/run/nscd/",
+                             "/sss/pipes/", "/run/systemd/userdb/"});
 }
 
 }  // namespace gpuscope::tune

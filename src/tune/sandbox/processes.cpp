@@ -43,8 +43,8 @@ void watch_signals(int parent, int child) {
   struct sigaction action{};
   action.sa_handler = pass_signal_on;
   action.sa_flags = SA_RESTART;
-  for (const int signal :
-       {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGPWR, kParentEnded}) {
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
+                           SIGPWR, kParentEnded}) {
     ::sigaction(signal, &action, nullptr);
   }
   for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) {

@@ -28,7 +28,8 @@ bool sandbox_works() {
   }
   if (child == 0) {
     sandbox.enter();
-    if (::open(probe.c_str(), O_WRONLY | O_CREAT, 0600) >= 0 && ::access(probe.c_str(), F_OK) == 0) {
+    if (::open(probe.c_str(), O_WRONLY | O_CREAT, 0600) >= 0 &&
+        ::access(probe.c_str(), F_OK) == 0) {
       std::ignore = ::write(STDOUT_FILENO, "written", 7);
     }
     ::_exit(0);
@@ -66,8 +67,8 @@ std::string sandbox_obstacle() {
 
 void require_sandbox() {
   if (!sandbox_works()) {
-    throw UsageError(
-        fmt::format("trials cannot be kept from changing your files, because {}", sandbox_obstacle()));
+    throw UsageError(fmt::format("trials cannot be kept from changing your files, because {}",
+                                 sandbox_obstacle()));
   }
 }
 

@@ -52,7 +52,8 @@ View make_view(const UpperFolders& folders, const Sandbox::Options& options) {
       throw Error(fmt::format("cannot replace {:?} for a trial; name a file outside its output",
                               path.string()));
     }
-    const std::string real = file.type == 0 ? view.prepare_creation(file) : view.copy_up(file, false);
+    const std::string real =
+        file.type == 0 ? view.prepare_creation(file) : view.copy_up(file, false);
     const fs::perms mode = file.type == 0 ? fs::perms{0644} : fs::status(real).permissions();
     ::chmod(real.c_str(), S_IWUSR);
     os::Descriptor(::open(real.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IWUSR))

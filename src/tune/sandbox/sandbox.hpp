@@ -15,7 +15,7 @@ class Sandbox {
  public:
   struct Options {
     std::filesystem::path output;  // Gets both of the program's streams. Its input is empty.
-    std::vector<std::filesystem::path> shared_folders;  // Writes below these are real.
+    std::vector<std::filesystem::path> shared_folders;            // Writes below these are real.
     std::map<std::filesystem::path, std::string> replaced_files;  // As the program finds them.
     bool has_network = false;
   };

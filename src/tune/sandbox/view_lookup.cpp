@@ -120,7 +120,8 @@ void View::follow_link(Lookup& lookup, const Place& link) const {
   if (link.path == "/proc/self" || link.path == "/proc/thread-self") {
     target = std::to_string(lookup.thread);
   } else if (is_within(link.path, "/proc")) {
-    if (target.ends_with(" (deleted)") || (!target.starts_with('/') && target.find(':') != std::string::npos)) {
+    if (target.ends_with(" (deleted)") ||
+        (!target.starts_with('/') && target.find(':') != std::string::npos)) {
       // A pipe, a socket or a file without a name, which only the kernel can find.
       lookup.chain.push_back(link);
       lookup.chain.back().type = S_IFIFO;
