@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,7 @@ class Sandbox {
  public:
   struct Options {
     std::filesystem::path output;  // Gets both of the program's streams. Its input is empty.
-    std::vector<std::filesystem::path> shared_folders;  // Writes below these are real.
+    std::vector<std::filesystem::path> shared_folders;            // Writes below these are real.
     std::map<std::filesystem::path, std::string> replaced_files;  // As the program finds them.
     bool has_network = false;
   };
@@ -32,6 +33,10 @@ class Sandbox {
 
   // Whether the program tried to reach a host or a server that was not its own.
   bool refused_a_connection() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 // Throws UsageError, which says what would permit a sandbox, where this machine allows none.
