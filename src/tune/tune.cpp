@@ -19,8 +19,8 @@ namespace gpuscope::tune {
 namespace {
 
 // Of steady steps: for a diagnosis, which also takes their shapes, and for a time.
-constexpr double kSurveyedS = 2.5;
-constexpr double kTimedS = 1.5;
+constexpr double kSurveyedS = 2;
+constexpr double kTimedS = 1;
 
 std::map<std::string, std::string> own_performance_variables() {
   std::map<std::string, std::string> values;

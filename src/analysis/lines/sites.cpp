@@ -26,7 +26,7 @@ bool is_framework_file(std::string_view file) {
   const std::string_view own = within_its_package(file);
   const std::string_view package = own.substr(0, own.find('/'));
   return package == "torch" || package == "triton" || package == "jax" || package == "cupy" ||
-         package == own || package.empty() || !file.ends_with(".py");
+         package == "gpuscope_tune" || package == own || package.empty() || !file.ends_with(".py");
 }
 
 }  // namespace

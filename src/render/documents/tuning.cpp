@@ -142,9 +142,10 @@ std::vector<Block> tuning_headline(const Tuning& tuning) {
 }
 
 Panel trials_panel(const Tuning& tuning, bool lowers_precision) {
-  Table table{.headings{"Change", "Speedup", "Interval", "Results", "Peak", "Once", "Kept"},
-              .left_aligned{0, 3, 6}};
-  Lines reasons{.kind = Lines::Kind::stacked};
+  Table table{
+      .headings{"Change", "Speedup", "Interval", "Results", "Peak", "One-time cost", "Kept"},
+      .left_aligned{0, 3, 6}};
+  Lines reasons;
   for (const tune::Trial& trial : tuning.trials) {
     const tune::Gain& gain = trial.gain;
     if (gain.lowers_precision == lowers_precision) {
@@ -162,7 +163,7 @@ Panel trials_panel(const Tuning& tuning, bool lowers_precision) {
 }
 
 Section changes_section(const Tuning& tuning, Extent extent) {
-  Lines lines{.kind = Lines::Kind::stacked};
+  Lines lines;
   for (const tune::Trial& trial : tuning.trials) {
     if (trial.kept) {
       lines.rows.push_back(
@@ -217,23 +218,23 @@ Section tuning_method_section(const Tuning& tuning) {
 }  // namespace
 
 std::string progress_text(const tune::Trial& trial) {
-  return fmt::format("{}: {}{}{}.", trial.change,
-                     trial.gain.speedup ? speedup_text(trial.gain.speedup) + ", " : "",
-                     trial.kept ? "kept: " : (trial.gain.speedup ? "not kept: " : ""),
-                     trial.reason);
+  if (!trial.gain.speedup) {
+    return fmt::format("{}: {}.", trial.change, trial.reason);
+  }
+  return fmt::format("{}: {}, {}, as {}.", trial.change, speedup_text(trial.gain.speedup),
+                     trial.kept ? "kept" : "not kept", trial.reason);
 }
 
 Document document_of(const Tuning& tuning, Extent extent) {
   Document document{.title = tuning_title(tuning),
                     .verdict = tuning.kept.empty() ? Tone::plain : Tone::good,
                     .headline = tuning_headline(tuning)};
-  const Section trials{
-      .id = "trials",
-      .title = "Trials",
-      .note =
-          "Each change was tried on top of those kept before it, and its figures are its own. "
-          "\"Once\" is what it adds to the start, with the steps that repay that.",
-      .panels{trials_panel(tuning, false), trials_panel(tuning, true)}};
+  const Section trials{.id = "trials",
+                       .title = "Trials",
+                       .note = "Each change was tried on top of those kept before it." +
+                               extent.detail(" Its figures are its own, and a one-time cost is "
+                                             "followed by the steps that repay it."),
+                       .panels{trials_panel(tuning, false), trials_panel(tuning, true)}};
   if (extent.is_full) {
     document.sections = {warnings_section(tuning.warnings), changes_section(tuning, extent), trials,
                          findings_before_section(tuning.diagnosis), tuning_method_section(tuning)};

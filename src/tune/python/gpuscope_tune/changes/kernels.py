@@ -26,7 +26,11 @@ def channels_last(program: Program) -> Optional[Change]:
 
     def edits() -> list[Edit]:
         calls = ((x, f"to(memory_format={LAYOUTS[x['channels_first'][0]]})") for x in models)
-        return [edit for model, call in calls for edit in call_on_model(program, model, call)]
+        return [
+            edit
+            for model, call in calls
+            for edit in call_on_model(program, model, call, whole=True)
+        ]
 
     if not models:
         return None

@@ -22,16 +22,21 @@ def lines_that_bind(source: Source, scope: ast.AST, expression: str) -> list[int
     ]
 
 
-def call_on_model(program: Program, model: dict[str, Any], call: str) -> list[Edit]:
-    """It goes before the outermost statement in which the model is used and not made."""
+def call_on_model(
+    program: Program, model: dict[str, Any], call: str, whole: bool = False
+) -> list[Edit]:
+    """It goes before the outermost statement in which the model is used and not made.
+
+    With `whole`, the call is on the module that the model is a part of.
+    """
     site = model["name"]
     if not site:
         raise Unpatchable("no variable of the script holds the model")
     source = program.source(site["file"])
-    node = source.node_at(site)
-    bound = lines_that_bind(source, source.scope_of(node), site["name"])
+    node, name = source.node_at(site), site["holder"] + ("" if whole else site["path"])
+    bound = lines_that_bind(source, source.scope_of(node), name)
     for statement in reversed(source.statements_around(node)):
         if not any(statement.lineno <= x < site["line"] for x in bound):
             imports = prelude.after_torch(source, []) if "torch." in call else []
-            return [*imports, insert_before(source, statement, f"{site['name']}.{call}")]
+            return [*imports, insert_before(source, statement, f"{name}.{call}")]
     raise Unpatchable(f"no line can go before {source.place(site['line'])}")

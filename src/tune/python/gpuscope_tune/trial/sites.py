@@ -6,7 +6,7 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, Optional
 
 from gpuscope_tune.trial.wrapping import torch
@@ -30,9 +30,9 @@ def user_file(name: str) -> Optional[str]:
 
 
 def user_files() -> list[str]:
-    modules = list(sys.modules.values())
+    modules = [x for x in list(sys.modules.values()) if issubclass(type(x), ModuleType)]
     # A lazy module would import its parts for any other look at it.
-    names = (object.__getattribute__(x, "__dict__") for x in modules if isinstance(x, type(sys)))
+    names = (object.__getattribute__(x, "__dict__") for x in modules)
     files = (user_file(x["__file__"]) for x in names if isinstance(x.get("__file__"), str))
     return sorted(set(filter(None, files)))
 
@@ -75,13 +75,13 @@ def calling_site() -> Optional[Site]:
     return None
 
 
-def expressions_for(model: Any, name: str, value: object) -> Iterator[str]:
+def paths_to(model: Any, value: Any) -> Iterator[str]:
+    """As they would follow the name of `value`."""
     if issubclass(type(value), torch().nn.Module):
-        holder: Any = value
-        for path, part in holder.named_modules():
+        for path, part in value.named_modules():
             if part is model:
                 steps = filter(None, path.split("."))
-                yield name + "".join(f"[{x}]" if x.isdigit() else f".{x}" for x in steps)
+                yield "".join(f"[{x}]" if x.isdigit() else f".{x}" for x in steps)
 
 
 def members_of(name: str, value: object) -> list[tuple[str, object]]:
@@ -90,7 +90,7 @@ def members_of(name: str, value: object) -> list[tuple[str, object]]:
         return [(f"{name}[{key!r}]", x) for key, x in items if isinstance(key, str)]
     if isinstance(value, (list, tuple)):
         return [(f"{name}[{at}]", x) for at, x in enumerate(value[:32])]
-    if isinstance(value, (type, type(sys))):
+    if issubclass(type(value), (type, ModuleType)):
         return []
     return [(f"{name}.{key}", x) for key, x in getattr(value, "__dict__", {}).items()]
 
@@ -103,6 +103,7 @@ def name_of(model: Any) -> Optional[Site]:
         values = [x for x in frame.f_locals.items() if x[0].isidentifier()]
         if is_member:
             values = [member for one in values for member in members_of(*one)]
-        if names := [x for one in values for x in expressions_for(model, *one)]:
-            return {**site_of(frame), "name": min(names, key=len)}
+        if names := [(name, path) for name, x in values for path in paths_to(model, x)]:
+            holder, path = min(names, key=lambda x: len("".join(x)))
+            return {**site_of(frame), "holder": holder, "path": path}
     return None

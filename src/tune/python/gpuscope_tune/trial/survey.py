@@ -114,13 +114,16 @@ class Survey:
         self.loaders[loader] = sites.calling_site()
 
     def on_epoch(self, loader: Any) -> None:
-        tensors = tensors_in(getattr(loader.dataset, "__dict__", {}).get("tensors", ()))
+        members = getattr(loader.dataset, "__dict__", {})
+        tensors = [x for x in members.values() if isinstance(x, torch().Tensor)]
+        tensors += tensors_in(members.get("tensors", ()))
         facts = {
             "site": self.loaders.get(loader),
             "workers": loader.num_workers,
             "pins": loader.pin_memory,
             "persists": loader.persistent_workers,
         }
+        # A worker cannot read data that is on the GPU already.
         if facts not in self.used_loaders and not any(x.is_cuda for x in tensors):
             self.used_loaders.append(facts)
 
