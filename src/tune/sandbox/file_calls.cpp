@@ -2,24 +2,18 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "tune/sandbox/attribute_calls.hpp"
 #include "tune/sandbox/path_argument.hpp"
 #include "tune/sandbox/scripts.hpp"
 #include "tune/sandbox/upper_files.hpp"
 
 namespace gpuscope::tune {
 namespace {
-
-constexpr auto kWorkingFolder = static_cast<std::uint64_t>(AT_FDCWD);
-
-bool can_be_copied(const Place& place) {
-  return place.type == S_IFREG || place.type == S_IFDIR || place.type == S_IFLNK;
-}
 
 void require_write_permission(const Place& place) {
   if (!place.is_upper && ::access(place.real.c_str(), W_OK) != 0) {
@@ -42,6 +36,7 @@ class FileCall {
         call_(&call),
         flags_(form.flags < 0 ? 0 : call.integer(form.flags)) {}
 
+  // NOLINTBEGIN(readability-avoid-return-with-void-value): it reads as a table.
   void handle() {
     using enum CallKind;
     switch (form_.kind) {
@@ -75,6 +70,7 @@ class FileCall {
         return first().redirect_if_diverted(*call_);
     }
   }
+  // NOLINTEND(readability-avoid-return-with-void-value)
 
  private:
   PathArgument first(LastLink last) const { return look_up(*view_, *call_, form_.first, last); }
@@ -204,71 +200,17 @@ class FileCall {
   }
 
   bool names_descriptor() const {
-    if (form_.first.folder < 0) {
-      return false;
-    }
-    if (form_.first.path < 0 || call_->argument(form_.first.path) == 0) {
-      return true;
-    }
-    return (flags_ & AT_EMPTY_PATH) != 0 &&
-           read_path(call_->thread, call_->argument(form_.first.path)).empty();
-  }
-
-  // Empty for a device or the like, whose attributes stay as they are.
-  std::string copy_for_attributes(const Place& file) {
-    if (!file.is_upper && !file.is_shared) {
-      if (!can_be_copied(file)) {
-        return "";
-      }
-      struct stat status{};
-      if (::lstat(file.real.c_str(), &status) == 0 && status.st_uid != ::geteuid() &&
-          ::access(file.real.c_str(), W_OK) != 0) {
-        fail_call(EPERM);
-      }
-    }
-    return view_->copy_up(file);
+    const auto [folder, path] = form_.first;
+    return folder >= 0 && (path < 0 || call_->argument(path) == 0 ||
+                           ((flags_ & AT_EMPTY_PATH) != 0 &&
+                            read_path(call_->thread, call_->argument(path)).empty()));
   }
 
   void set_attributes() {
     if (names_descriptor()) {
-      set_attributes_by_descriptor();
-      return;
-    }
-    const PathArgument file = first();
-    file.require_file();
-    if (const std::string real = copy_for_attributes(file); real.empty()) {
-      call_->result = 0;
+      set_attributes_by_descriptor(*view_, *call_);
     } else {
-      file.redirect(*call_, real);
-    }
-  }
-
-  // A descriptor that was opened for reading is of the lower file, so the call takes a path.
-  void set_attributes_by_descriptor() {
-    const std::string opened = descriptor_path(call_->thread, call_->integer(0));
-    if (!opened.starts_with('/') || opened.ends_with(" (deleted)")) {
-      return;
-    }
-    const Place file = view_->resolve(view_->path_of(opened), false);
-    if (file.real == opened && (file.is_upper || file.is_shared)) {
-      view_->fill(file.is_upper ? file : Place{});
-      return;
-    }
-    const std::string real = file.origin == opened ? copy_for_attributes(file) : "";
-    if (real.empty() || file.type == S_IFLNK) {
-      call_->result = 0;
-      return;
-    }
-    const CallArguments old = call_->arguments;
-    const std::uint64_t path = call_->push(real);
-    if (call_->number == SYS_fchmod || call_->number == SYS_fchown) {
-      call_->number = call_->number == SYS_fchmod ? SYS_fchmodat : SYS_fchownat;
-      call_->arguments = {kWorkingFolder, path, old[1], old[2]};
-    } else if (call_->number == SYS_fsetxattr || call_->number == SYS_fremovexattr) {
-      call_->number = call_->number == SYS_fsetxattr ? SYS_setxattr : SYS_removexattr;
-      call_->arguments[0] = path;
-    } else {
-      call_->arguments[1] = path;
+      set_attributes_by_path(*view_, *call_, first());
     }
   }
 
@@ -327,7 +269,7 @@ class FileCall {
       fail_call(ENOENT);
     }
     create(to);
-    if (from.type == S_IFDIR || !(from.is_upper || from.is_shared || can_be_copied(from))) {
+    if (from.type == S_IFDIR || !(from.is_upper || from.is_shared || from.can_be_copied())) {
       fail_call(EPERM);
     }
     // A second name would let writes through to a real file. One from O_TMPFILE has no first.

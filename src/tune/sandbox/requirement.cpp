@@ -9,6 +9,7 @@
 
 #include "base/errors.hpp"
 #include "base/os/files.hpp"
+#include "base/os/other_process.hpp"
 #include "base/os/scratch.hpp"
 #include "base/text.hpp"
 #include "tune/sandbox/sandbox.hpp"
@@ -47,12 +48,12 @@ std::string sandbox_obstacle() {
   if (!contains_any(status, {"TracerPid:\t0\n"})) {
     return "gpuscope is being traced already; run it outside the debugger, strace or sandbox";
   }
-  const std::string scope = os::read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("");
-  if (scope.starts_with('2')) {
+  const int scope = os::ptrace_scope().value_or(0);
+  if (scope == 2) {
     return "Yama's ptrace_scope is 2; set kernel.yama.ptrace_scope to 1, or give the container "
            "--cap-add SYS_PTRACE";
   }
-  if (scope.starts_with('3')) {
+  if (scope == 3) {
     return "Yama's ptrace_scope is 3; boot the machine with kernel.yama.ptrace_scope at 1";
   }
   if (contains_any(status, {"Seccomp:\t2\n"})) {

@@ -31,7 +31,8 @@ class Sandbox {
   // For os::Program's `before_exec`. It returns in a child, and the caller stays as its tracer.
   void enter() const;
 
-  // Whether the program tried to reach a host or a server that was not its own.
+  // Whether the program tried to reach a host or a server that was not its own. A name server
+  // counts, so this is also true of programs that did well without, as torchrun does.
   bool refused_a_connection() const;
 
  private:

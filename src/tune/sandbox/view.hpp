@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include <map>
 #include <string>
@@ -23,6 +23,8 @@ struct Place {
   bool is_upper = false;
   bool is_shared = false;    // Changes to it are real.
   bool is_diverted = false;  // The kernel would get elsewhere with the program's own words.
+
+  bool can_be_copied() const { return type == S_IFREG || type == S_IFDIR || type == S_IFLNK; }
 };
 
 // The disk with a copy-on-write layer over it, in the words of overlayfs. The upper folder mirrors
