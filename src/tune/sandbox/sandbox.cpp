@@ -47,7 +47,7 @@ View make_view(const UpperFolders& folders, const Sandbox::Options& options) {
   }
   View view(std::move(layers));
   for (const auto& [path, contents] : options.replaced_files) {
-    Place file = view.resolve(fs::absolute(path).string(), true, ::getpid());
+    const Place file = view.resolve(fs::absolute(path).string(), true, ::getpid());
     if (file.error != 0 || file.is_shared || (file.type != 0 && file.type != S_IFREG)) {
       throw Error(fmt::format("cannot replace {:?} for a trial; name a file outside its output",
                               path.string()));

@@ -140,7 +140,7 @@ void SocketCalls::report_name(Call& call) const {
   const std::uint64_t buffer = call.argument(1);
   const std::uint64_t length = call.argument(2);
   const socklen_t room = read_length(thread, length);
-  call.on_exit = [=, this](long result) {
+  call.on_exit = [this, thread, buffer, length, room](long result) {
     const socklen_t size = result == 0 ? std::min(room, read_length(thread, length)) : 0;
     const auto found = paths_.find(unix_name(read_memory(thread, buffer, size)));
     if (found != paths_.end()) {

@@ -32,7 +32,7 @@ struct PathArguments {
   int path = -1;
 };
 
-struct TracedCall {
+struct TracedCall {  // NOLINT(*.Padding): in the order in which the table reads best.
   long number = 0;
   CallKind kind{};
   PathArguments first;

@@ -64,7 +64,8 @@ void Tracer::kill_all() {
   for (const auto& [id, thread] : threads_) {
     ::kill(id, SIGKILL);
   }
-  for (int status = 0; const int id = wait_for_thread(status);) {
+  int status = 0;
+  for (int id = wait_for_thread(status); id != 0; id = wait_for_thread(status)) {
     if (WIFSTOPPED(status)) {
       ::kill(id, SIGKILL);
     }
