@@ -17,6 +17,15 @@ void report_diagnosis(const analysis::Diagnosis& diagnosis, const std::filesyste
       [&] { print_diagnosis(diagnosis, json, flags, console); }, flags, console);
 }
 
+// The program's own output may have left a line open, as a progress bar does.
+void say_of_hang(const launcher::HangNotice& notice, Console& console) {
+  console.print("\n");
+  console.error(notice.sentence);
+  for (const std::string& detail : notice.details) {
+    console.print(fmt::format("  {}.\n", printable(detail)));
+  }
+}
+
 int refuse_command(const std::string& name, const std::system_error& error, Console& console) {
   // As a shell has them.
   constexpr int kExitCannotRun = 126;

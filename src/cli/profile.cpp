@@ -237,15 +237,6 @@ void warn_of_secrets(const ProfileArguments& arguments, Console& console) {
   }
 }
 
-// The program's own output may have left a line open, as a progress bar does.
-void say_of_hang(const launcher::HangNotice& notice, Console& console) {
-  console.print("\n");
-  console.error(notice.sentence);
-  for (const std::string& detail : notice.details) {
-    console.print(fmt::format("  {}.\n", printable(detail)));
-  }
-}
-
 int run(const ProfileArguments& arguments) {
   launcher::Job job = job_of(arguments);
   Console console;

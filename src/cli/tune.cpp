@@ -61,7 +61,8 @@ tune::Options options_of(const TuneArguments& arguments, const std::vector<std::
           show,
           [&console](const tune::Trial& trial) {
             console.note(printable(render::progress_text(trial)) + "\n");
-          }};
+          },
+          [&console](const launcher::HangNotice& notice) { say_of_hang(notice, console); }};
 }
 
 // An earlier patch would pass for this run's, and its owner may have edited it.

@@ -54,23 +54,23 @@ class LoopWatch {
   LoopWatch(fs::path recording, const Diagnose& diagnose)
       : recording_(std::move(recording)), diagnose_(&diagnose) {}
 
-  bool has_enough_steps() {
+  bool has_lasted(double least_s) {
     constexpr std::int64_t kLeastSteps = 10;
-    constexpr double kLeastS = 2;
     const double now_s = os::monotonic_s();
-    if (now_s < next_look_s_) {
+    if (now_s < std::max(next_look_s_, start_s_ + least_s)) {
       return false;
     }
     const std::optional<analysis::Diagnosis> so_far = diagnosis_of({recording_}, *diagnose_);
     // Looking takes a core from the program, so it may do so for a tenth of the time.
     next_look_s_ = now_s + std::max(1.0, 10 * (os::monotonic_s() - now_s));
     return so_far && so_far->step && so_far->step->traced() >= kLeastSteps &&
-           static_cast<double>(so_far->step->count) * so_far->step->mean_ms >= 1e3 * kLeastS;
+           static_cast<double>(so_far->step->count) * so_far->step->mean_ms >= 1e3 * least_s;
   }
 
  private:
   fs::path recording_;
   const Diagnose* diagnose_;
+  double start_s_ = os::monotonic_s();
   double next_look_s_ = 0;
 };
 
@@ -90,11 +90,11 @@ std::optional<os::Ending> run_until(const std::vector<std::string>& command,
 }  // namespace
 
 Launcher::Launcher(std::vector<std::string> command, bool has_network, Diagnose diagnose,
-                   std::function<void()> on_wait)
+                   Listener listener)
     : command_(std::move(command)),
       has_network_(has_network),
       diagnose_(std::move(diagnose)),
-      on_wait_(std::move(on_wait)) {}
+      listener_(std::move(listener)) {}
 
 os::Variables Launcher::variables_for(const Launch& how, const TrialFolder& messages) const {
   os::Variables variables = how.variables;
@@ -123,19 +123,24 @@ Launched Launcher::launch(const Launch& how) const {
   Launched launched;
   LoopWatch loop(run / recording::kFileName, diagnose_);
   bool is_stopped = false;
+  const auto has_recorded_enough = [&] {
+    // Loading or preparing its data can look like a loop, before a model's first step.
+    constexpr double kWithPyTorchS = 30;
+    return how.is_recorded && !messages.has_seen_steps() &&
+           loop.has_lasted(messages.has_seen_pytorch() ? kWithPyTorchS : 2);
+  };
   const auto is_done = [&] {
-    on_wait_();
+    listener_.on_wait();
     launched.reached_limit = os::monotonic_s() - start_s > how.limit_s;
-    is_stopped = is_stopped || launched.reached_limit || launched.failure ||
-                 os::stop_signal() != 0 || messages.has_enough_steps() ||
-                 (how.is_recorded && !messages.has_seen_steps() && loop.has_enough_steps());
+    is_stopped = launched.reached_limit || os::stop_signal() != 0 || messages.has_enough_steps() ||
+                 has_recorded_enough();
     return is_stopped;
   };
   std::optional<os::Ending> ending;
   if (how.is_recorded) {
     launcher::Job job{.command = command_, .folder = run, .program = options, .is_done = is_done};
     job.shapes = how.trial.has_value();
-    job.on_hang_notice = [&](const auto& /*notice*/) { launched.failure = "hung"; };
+    job.on_hang_notice = listener_.on_hang_notice;
     std::vector<fs::path> files;
     ending = launcher::record(job, [&](const auto& captured) { files = captured.files; });
     launched.diagnosis = diagnosis_of(files, diagnose_);
@@ -147,8 +152,9 @@ Launched Launcher::launch(const Launch& how) const {
   launched.last_output = tail_of(run / "output");
   launched.wanted_network = sandbox.refused_a_connection();
   if (messages.has_enough_steps()) {
-    launched.failure = std::nullopt;
-  } else if (os::stop_signal() != 0) {
+    return launched;
+  }
+  if (os::stop_signal() != 0) {
     launched.failure = "was interrupted";
   } else if (launched.reached_limit) {
     launched.failure = fmt::format("hung, or was still not done after {:.0f} s", how.limit_s);

@@ -10,6 +10,7 @@
 #include "analysis/diagnosis.hpp"
 #include "base/os/program.hpp"
 #include "base/os/scratch.hpp"
+#include "profiler/launcher/hang_notice.hpp"
 #include "tune/trial_report.hpp"
 
 // Runs the user's program once, in a sandbox, and ends it as soon as it has shown enough.
@@ -38,9 +39,13 @@ struct Launched {
 
 class Launcher {
  public:
-  // `on_wait` is called again and again while the program runs.
+  struct Listener {
+    std::function<void()> on_wait;  // Called again and again while the program runs.
+    launcher::OnHangNotice on_hang_notice;
+  };
+
   Launcher(std::vector<std::string> command, bool has_network, Diagnose diagnose,
-           std::function<void()> on_wait);
+           Listener listener);
 
   // Throws os::CannotRun.
   Launched launch(const Launch& how) const;
@@ -54,7 +59,7 @@ class Launcher {
   std::vector<std::string> command_;
   bool has_network_;
   Diagnose diagnose_;
-  std::function<void()> on_wait_;
+  Listener listener_;
   os::ScratchFolder scratch_;
   os::RemovalOnKill removal_{scratch_.path()};
 };

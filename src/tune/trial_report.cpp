@@ -32,6 +32,8 @@ std::string TrialFolder::variable_for(const TrialSettings& settings) const {
   return dump(json);
 }
 
+bool TrialFolder::has_seen_pytorch() const { return std::filesystem::exists(path_ / "pytorch"); }
+
 bool TrialFolder::has_seen_steps() const { return std::filesystem::exists(path_ / "stepping"); }
 
 bool TrialFolder::has_enough_steps() const { return std::filesystem::exists(path_ / "done.json"); }

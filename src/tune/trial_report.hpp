@@ -41,6 +41,7 @@ class TrialFolder {
   // The value of GPUSCOPE_TRIAL.
   std::string variable_for(const TrialSettings& settings) const;
 
+  bool has_seen_pytorch() const;
   bool has_seen_steps() const;
   bool has_enough_steps() const;
 

@@ -54,7 +54,7 @@ class Tuner {
   explicit Tuner(const Options& options)
       : options_(&options),
         launcher_(options.command, options.has_network, options.diagnose,
-                  [this] { options_->on_progress(purpose_); }) {}
+                  {[this] { options_->on_progress(purpose_); }, options.on_hang_notice}) {}
 
   Tuned run() {
     profile();

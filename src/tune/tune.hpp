@@ -20,6 +20,7 @@ struct Options {
   // It is called often, with what is being done.
   std::function<void(const std::string&)> on_progress;
   std::function<void(const Trial&)> on_trial;
+  launcher::OnHangNotice on_hang_notice;
 };
 
 struct Tuned {

@@ -103,6 +103,7 @@ OPENERS = {
     "gpuscope-info/1": keeps_its_keys("info"),
     "gpuscope-recording/1": opens_as_a_recording,
     "gpuscope-run-comparison/1": opens_whole,
+    "gpuscope-tuning/1": opens_whole,
 }
 FIXTURES = sorted([*DATA.glob("*.json"), *CAPTURES.glob("*.gpuscope.gz")])
 

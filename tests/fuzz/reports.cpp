@@ -10,10 +10,12 @@
 #include "render/documents/diagnosis.hpp"
 #include "render/documents/fleet.hpp"
 #include "render/documents/run_comparison.hpp"
+#include "render/documents/tuning.hpp"
 #include "render/json/bench.hpp"
 #include "render/json/diagnosis.hpp"
 #include "render/json/fleet.hpp"
 #include "render/json/run_comparison.hpp"
+#include "render/json/tuning.hpp"
 #include "render/pages.hpp"
 #include "render/terminal/terminal.hpp"
 
@@ -38,11 +40,11 @@ void show_fleet(const fleet::Fleet& fleet, bool with_pages) {
   }
 }
 
-void show_comparison(const compare::RunComparison& comparison, bool with_pages) {
-  render::to_terminal(render::document_of(comparison, render::Extent::brief(100)), {});
-  render::to_json(comparison);
+void show_result(const auto& result, bool with_pages) {
+  render::to_terminal(render::document_of(result, render::Extent::brief(100)), {});
+  render::to_json(result);
   if (with_pages) {
-    render::to_pages(render::document_of(comparison, render::Extent::full()), "report.html");
+    render::to_pages(render::document_of(result, render::Extent::full()), "report.html");
   }
 }
 
@@ -107,14 +109,18 @@ void saved_report(std::string_view bytes) {
     }
   } else if (kind == output::SavedKind::run_comparison) {
     if (const auto saved = unless_refused(render::load_run_comparison, file)) {
-      show_comparison(*saved, with_pages);
-      show_comparison(compare::compare_runs(saved->before, saved->after,
-                                            {.min_speedup = 1, .max_memory_growth = 0}),
-                      with_pages);
+      show_result(*saved, with_pages);
+      show_result(compare::compare_runs(saved->before, saved->after,
+                                        {.min_speedup = 1, .max_memory_growth = 0}),
+                  with_pages);
+    }
+  } else if (kind == output::SavedKind::tuning) {
+    if (const auto tuning = unless_refused(render::load_tuning, file)) {
+      show_result(*tuning, with_pages);
     }
   } else if (const auto diagnosis = unless_refused(render::load_diagnosis, file)) {
     show(*diagnosis, with_pages);
-    show_comparison(compare::compare_runs({"a", *diagnosis}, {"b", *diagnosis}, {}), false);
+    show_result(compare::compare_runs({"a", *diagnosis}, {"b", *diagnosis}, {}), false);
   }
 }
 

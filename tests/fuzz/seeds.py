@@ -330,7 +330,9 @@ def bench_report():
 
 
 def saved_report():
-    for report in stored("gpuscope-diagnosis/", "gpuscope-run-comparison/", "gpuscope-fleet/"):
+    for report in stored(
+        "gpuscope-diagnosis/", "gpuscope-run-comparison/", "gpuscope-fleet/", "gpuscope-tuning/"
+    ):
         yield compact(pruned(report, 4))
         yield compact(pruned(report, 12))
 

@@ -34,6 +34,9 @@ class Run:
         self.draws_random_numbers = False
         self.is_done = False
 
+    def announce(self, news: str) -> None:
+        Path(self.settings["folder"], news).touch()
+
     def is_ours(self) -> bool:
         """False in a loader's worker, and while a CUDA graph is captured."""
         cuda = torch().cuda
@@ -58,7 +61,7 @@ class Run:
         clock = self.clocks[marker]
         is_enough = clock.tick()
         if len(clock.host_s) == STEPS:
-            Path(self.settings["folder"], "stepping").touch()
+            self.announce("stepping")
         if self.marker and (len(clock.host_s) >= STEPS or clock.first_timed is not None):
             self.results.is_open = False
         if is_enough and (self.marker or self.is_best(marker)):

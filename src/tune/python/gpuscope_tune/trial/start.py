@@ -19,6 +19,7 @@ def start() -> None:
 
     def attach(module: Any) -> None:
         set_torch(module)
+        run.announce("pytorch")
         module.manual_seed(seeds.seed_of("torch"))
         seeds.seed_loaders(lambda: run.results.is_open and not run.results.is_full())
         hooks.attach(run)

@@ -1,0 +1,265 @@
+"""What each change makes of a script, given what a first run would have seen of it."""
+
+import ast
+import hashlib
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from harness import ROOT, write
+from tuned import apply_patch
+
+sys.path.insert(0, str(ROOT / "src/tune/python"))
+import gpuscope_patcher
+
+AUTOCAST = 'with torch.autocast("cuda", dtype=torch.bfloat16):'
+SWITCHES = {
+    **dict.fromkeys(("anomaly", "deterministic", "cudnn.benchmark", "cudnn.deterministic"), False),
+    **dict.fromkeys(("cudnn.enabled", "cudnn.tf32", "sdp.cudnn"), True),
+    "matmul.tf32": False,
+    "threads": 16,
+}
+DIAGNOSIS = {
+    "time": [],
+    "kernels": [],
+    "ops": None,
+    "phases": None,
+    "summary": {"idle_share": 0, "launches_per_s": 0},
+}
+
+
+class Script:
+    def __init__(self, source):
+        contents = textwrap.dedent(source).lstrip("\n").encode() if type(source) is str else source
+        self.path = write("train.py", contents).resolve()
+        self.survey = {
+            **{x: [] for x in ("models", "calls", "loaders", "optimizers", "inherited")},
+            **dict.fromkeys(("shapes_vary", "compiles", "replays_graphs"), False),
+            "script": str(self.path),
+            "files": {str(self.path): hashlib.sha256(contents).hexdigest()},
+            "switches": dict(SWITCHES),
+            "clean_ups": {"empty_cache": [], "collect": []},
+            "precision": "fp32",
+            "has_tf32": True,
+            "library": None,
+        }
+
+    def site(self, name, **more):
+        """Of the first call of that name."""
+        calls = (x for x in ast.walk(ast.parse(self.path.read_bytes())) if type(x) is ast.Call)
+        call = min((x for x in calls if ast.unparse(x.func).endswith(name)), key=lambda x: x.lineno)
+        end = [call.end_lineno, call.end_col_offset]
+        return {"file": str(self.path), "line": call.lineno, "end": end, "through": [], **more}
+
+    def with_model(self, holder="model", path="", at="model", stack=("model",), backward=()):
+        name = self.site(at, holder=holder, path=path)
+        facts = {"type": "torch.float32", "has_cudnn_layers": True, "has_attention": True}
+        self.survey["models"] = [{"name": name, "channels_first": [4], **facts}]
+        forward = {"kind": "forward", "is_direct": True, "gives_fp32": True}
+        self.survey["calls"] = [{**forward, "stack": list(map(self.site, stack))}]
+        if backward:
+            self.survey["calls"] += [{"kind": "backward", "stack": list(map(self.site, backward))}]
+        return self
+
+    def with_loader(self, **site):
+        facts = {"workers": 0, "pins": False, "persists": False}
+        self.survey["loaders"] = [{"site": self.site("DataLoader") | site, **facts}]
+        return self
+
+    def ask(self, **more):
+        request = {"survey": self.survey, "diagnosis": DIAGNOSIS, "cores": 16, "folder": "."}
+        return gpuscope_patcher.answer(request | more)
+
+    def obstacle(self, change):
+        return next(x for x in self.ask()["changes"] if x["name"] == change)["obstacle"]
+
+    def patched(self, *chosen, **variables):
+        """As `git apply` leaves it, which must be as the trial ran it."""
+        self.ask(chosen=chosen, variables=variables)
+        apply_patch("diff")
+        assert self.path.read_bytes() == Path("0").read_bytes()
+        return self.path.read_bytes()
+
+    def becomes(self, expected, *chosen, **variables):
+        return self.patched(*chosen, **variables).decode() == textwrap.dedent(expected).lstrip("\n")
+
+
+@pytest.mark.parametrize(
+    ("start", "newline", "end", "encoding"),
+    [
+        ("", "\n", "\n", "utf-8"),
+        ("", "\r\n", "\r\n", "utf-8"),
+        ("", "\n", "", "utf-8"),
+        ("", "\r\n", "", "utf-8-sig"),
+        ("# coding: latin-1\n\f\n", "\n", "\n", "latin-1"),
+    ],
+)
+def test_a_file_keeps_its_encoding_and_line_ends(start, newline, end, encoding):
+    def saved(*lines):
+        return (start + newline.join(lines) + end).encode(encoding)
+
+    script = Script(saved("import torch", "é = DataLoader('größe')  # naïve")).with_loader()
+    assert script.patched("tf32", "loader-workers") == saved(
+        "import torch",
+        'torch.set_float32_matmul_precision("high")',
+        "é = DataLoader('größe', num_workers=8, pin_memory=True, persistent_workers=True)  # naïve",
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Adam(w)", "Adam(w, fused=True)"),
+        ("Adam(w, fused=flag)", "Adam(w, fused=True)"),
+        ("Adam(w,)", "Adam(w, fused=True)"),
+        ("Adam(w, lr=(a if b else c))", "Adam(w, lr=(a if b else c), fused=True)"),
+        ("Adam(x for x in w)", "Adam((x for x in w), fused=True)"),
+        ("Adam(w, **options)", "Adam(w, **dict(options, fused=True))"),
+        ("Adam(\n  w,  # (all)\n)", "Adam(\n  w,  # (all)\n  fused=True,\n)"),
+        ("Adam(\n  w  # all,\n)", "Adam(\n  w, fused=True  # all,\n)"),
+        ("wrap(Adam(f(w)), g())", "wrap(Adam(f(w), fused=True), g())"),
+    ],
+)
+@pytest.mark.parametrize("has_columns", [True, False], ids=["3.11", "3.9"])
+def test_an_argument_is_added_however_the_call_is_written(before, after, has_columns):
+    script = Script(f"optimizer = {before}\n")
+    site = script.site("Adam") | ({} if has_columns else {"end": None})
+    facts = {"class": "torch.optim.adam.Adam", "fused": False, "foreach": None}
+    script.survey["optimizers"] = [{"site": site, **facts}]
+    assert script.becomes(f"optimizer = {after}\n", "fused-optimizer")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("  step()\n  gc.collect()  # why\n  empty_cache()\n", "  step()\n"),
+        ("  gc.collect()\n  empty_cache()\n", "  pass\n"),
+        ("  step(); gc.collect(); empty_cache()\n", "  step(); pass; pass\n"),
+    ],
+)
+def test_clean_ups_go_from_the_loop_and_stay_outside_it(before, after):
+    script = Script(f"while True:\n{before}gc.collect()\n")
+    script.survey["clean_ups"] = {x: 2 * [script.site(x)] for x in ("collect", "empty_cache")}
+    assert script.becomes(f"while True:\n{after}gc.collect()\n", "no-gc-collect", "no-empty-cache")
+
+
+def test_autocast_spans_from_the_model_to_the_loss_and_the_model_is_prepared_before_the_loop():
+    script = Script("""
+        from torch import nn
+        def main():
+        \twith device:
+        \t\tmodel = Net()
+        \t\tfor x in data:
+        \t\t\ty = model(x)
+
+        \t\t\tloss = f(y,
+        \t\t\t\tx)
+        \t\t\tloss.backward()
+        """).with_model(backward=["backward"])
+    expected = f"""
+        from torch import nn
+        import torch
+        def main():
+        \twith device:
+        \t\tmodel = Net()
+        \t\tmodel.to(memory_format=torch.channels_last)
+        \t\tmodel.compile()
+        \t\tfor x in data:
+        \t\t\t{AUTOCAST}
+        \t\t\t\ty = model(x)
+
+        \t\t\t\tloss = f(y,
+        \t\t\t\t\tx)
+        \t\t\tloss.backward()
+        """
+    assert script.becomes(expected, "compile", "bf16", "channels-last")
+
+
+def test_autocast_goes_around_a_function_that_computes_the_loss():
+    source = (
+        "import torch\ndef loss_of(x):\n  return f(model(x))\nwhile True:\n{}  loss.backward()\n"
+    )
+    script = Script(source.format("  loss = loss_of(x)\n"))
+    script.with_model(stack=["loss_of", "model"], backward=["backward"])
+    assert script.becomes(source.format(f"  {AUTOCAST}\n    loss = loss_of(x)\n"), "bf16")
+
+
+def test_inference_gets_its_output_back_in_fp32():
+    script = Script("import torch\nwhile True:\n    show(model(x).numpy())\n").with_model()
+    after = f"import torch\nwhile True:\n    {AUTOCAST}\n        show(model(x).float().numpy())\n"
+    assert script.becomes(after, "bf16")
+
+
+def test_an_autocast_that_is_off_is_switched_on():
+    source = 'import torch\nwith torch.autocast("cuda", {}):\n    model(x)\n'
+    script = Script(source.format("enabled=args.amp")).with_model()
+    assert script.becomes(source.format("enabled=True, dtype=torch.bfloat16"), "bf16")
+
+
+def test_no_string_is_indented():
+    script = Script('import torch\nmodel("""a\nb""")\n').with_model()
+    assert script.obstacle("bf16") == "indenting train.py:2 would change a string"
+
+
+def test_what_a_library_makes_is_not_edited():
+    script = Script("DataLoader()\n").with_loader(through=["make_loader"])
+    assert script.obstacle("loader-workers") == "a library makes the DataLoader, and not the script"
+
+
+@pytest.mark.parametrize(
+    ("library", "call", "through", "after"),
+    [
+        ("trainer", "TrainingArguments", [], "a = TrainingArguments(bf16=True)\n"),
+        ("lightning", "Trainer", [], 'a = Trainer(precision="bf16-mixed")\n'),
+        (
+            "trainer",
+            "parse_args_into_dataclasses",
+            ["parse_args_into_dataclasses"],
+            'import sys\nsys.argv += ["--bf16=True"]\na = parse_args_into_dataclasses()\n',
+        ),
+    ],
+)
+def test_a_library_that_runs_the_loop_gets_its_own_argument(library, call, through, after):
+    script = Script(f"a = {call}()\nmodel()\n").with_model()
+    script.survey["library"] = {"name": library, "site": script.site(call, through=through)}
+    assert script.becomes(f"{after}model()\n", "bf16")
+
+
+def test_switches_are_taken_out_where_the_script_sets_them():
+    script = Script("""
+        import torch
+        torch.backends.cudnn.enabled = False
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.backends.cuda.enable_flash_sdp(False)
+        load(attn_implementation="eager")
+        Trainer(detect_anomaly=True, deterministic=True)
+        with torch.autograd.detect_anomaly():
+            pass
+        """)
+    script.survey["switches"] |= {"anomaly": True, "deterministic": True, "cudnn.enabled": False}
+    expected = """
+        import torch
+        load(attn_implementation="sdpa")
+        Trainer(detect_anomaly=False, deterministic=False)
+        with torch.autograd.set_detect_anomaly(False):
+            pass
+        """
+    chosen = ("cudnn", "no-determinism", "no-anomaly-detection", "fused-attention")
+    assert script.becomes(expected, *chosen)
+
+
+def test_variables_are_set_before_any_library_is_imported():
+    start = '#!/usr/bin/env python\n"""Doc."""\nfrom __future__ import annotations\nimport sys\n'
+    script = Script(f'{start}import torch, os\nos.environ["A"] = "1"\nos.environ["Z"] = "1"\n')
+    script.survey["inherited"] = ["B"]
+    added = 'import os\nos.environ.pop("B", None)\nos.environ["C"] = "x"\n'
+    expected = f'{start}{added}import torch, os\nos.environ["Z"] = "1"\n'
+    assert script.becomes(expected, A=None, B=None, C="x")
+
+
+def test_a_script_that_was_edited_meanwhile_is_not_patched():
+    script = Script("import torch\n")
+    write("train.py", "import torch, os\n")
+    with pytest.raises(gpuscope_patcher.Unpatchable, match="has changed since the first run"):
+        script.ask()
