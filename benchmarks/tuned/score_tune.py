@@ -18,6 +18,7 @@ from timing_turns import Turns
 
 HARNESS = Path(__file__).resolve().parents[1] / "reported"
 LEAST_SHARE_OF_GAIN = 0.8
+LEAST_SPEEDUP_BY_HAND = 1.05
 MOST_ERROR = 0.1
 
 
@@ -69,19 +70,20 @@ class Scorer:
 
 
 def summarize(rows: list[dict[str, Any]]) -> None:
-    gains = honest = slower = 0
+    gains = honest = slower = slow = 0
+    print("| Program | By hand | Reported | Patched |")
     for row in (x for x in rows if x["original_ms"] and x["by_hand_ms"]):
         real = row["original_ms"] / row["patched_ms"] if row["patched_ms"] else 0
         by_hand, reported = row["original_ms"] / row["by_hand_ms"], row.get("reported", 1)
         print(f"| {row['program']} | {by_hand:.2f}× | {reported:.2f}× | {real:.2f}× |")
         slower += real < 1
-        if not row["is_tuned"]:
+        honest += abs(real / reported - 1) <= MOST_ERROR
+        if not row["is_tuned"] and by_hand >= LEAST_SPEEDUP_BY_HAND:
+            slow += 1
             gains += real - 1 >= LEAST_SHARE_OF_GAIN * (by_hand - 1)
-            honest += abs(real / reported - 1) <= MOST_ERROR
-    slow = sum(not x["is_tuned"] for x in rows)
-    print(f"80% of the gain by hand: {gains} of {slow}; within 10% of the report: {honest}")
-    patched = sum(bool(x.get("kept")) for x in rows if x["is_tuned"])
-    print(f"Slower: {slower}; well-tuned programs with a patch: {patched} of {len(rows) - slow}")
+    print(f"80% of the gain by hand: {gains} of the {slow} whose fix by hand gains")
+    print(f"Within 10% of the report: {honest} of {len(rows)}; slower: {slower}")
+    print("Well-tuned, and patched:", sum(bool(x.get("kept")) for x in rows if x["is_tuned"]))
 
 
 def main() -> None:
