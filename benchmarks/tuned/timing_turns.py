@@ -85,12 +85,6 @@ def signal_all(processes: Sequence[int], number: int) -> None:
             os.kill(process, number)
 
 
-def is_alive(process: int) -> bool:
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][:1] not in "ZX"
-    return False
-
-
 class Turns:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -135,6 +129,7 @@ class Turns:
                     time.sleep(DRAIN_S)
                     (self.folder / str(process)).touch()
                     deadline_s = time.monotonic() + LONGEST_TURN_S
-                    while is_alive(process) and time.monotonic() < deadline_s:
+                    # Its context is on the card until its last thread has gone.
+                    while os.path.exists(f"/proc/{process}") and time.monotonic() < deadline_s:
                         time.sleep(0.01)
                     (self.folder / str(process)).unlink()

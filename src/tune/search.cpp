@@ -281,20 +281,27 @@ class Search {
                                  : "it is faster, with the same results";
   }
 
+  bool needs_a_turn(const Timings& before, const Timings& after) const {
+    constexpr double kWantedFactor = 1.08;
+    constexpr double kMostRefiningS = 120;
+    if (after.size() < kLeastTurns || after.size() >= kMostTurns) {
+      return after.size() < kLeastTurns;
+    }
+    const Speedup speedup = speedup_between(before, after);
+    const bool has_time = static_cast<double>(after.size() + 1) * turn_s() <= kMostRefiningS;
+    return is_undecided(speedup) ||
+           (is_proved(speedup) && speedup.high > kWantedFactor * speedup.value && has_time);
+  }
+
   // With new runs alone, since a trial may have won by luck.
   void confirm() {
     Series before{original_.changes};
     Series after{best_.changes};
     std::optional<std::string> fault;
-    const auto is_open = [&] {
-      return after.timings.size() < kLeastTurns ||
-             (after.timings.size() < kMostTurns &&
-              is_undecided(speedup_between(before.timings, after.timings)));
-    };
     Gain gain{.lowers_precision = largest_effect(best_.changes) >= Effect::tf32};
     set_results(gain, original_, best_.first, largest_effect(best_.changes));
-    while (gain.agrees != false && is_open() && has_time_for(turn_s()) &&
-           measure(before, "confirming: the original", 0).measured) {
+    while (gain.agrees != false && needs_a_turn(before.timings, after.timings) &&
+           has_time_for(turn_s()) && measure(before, "confirming: the original", 0).measured) {
       const Attempt attempt = measure(after, "confirming: with the changes", 0);
       if (!attempt.measured) {
         const bool was_stopped = attempt.reached_limit || runner_->left_s() <= 0;

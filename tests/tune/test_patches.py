@@ -55,7 +55,9 @@ class Script:
     def with_model(self, holder="model", path="", at="model", stack=("model",), backward=()):
         name = self.site(at, holder=holder, path=path)
         facts = {"type": "torch.float32", "has_cudnn_layers": True, "has_attention": True}
-        self.survey["models"] = [{"name": name, "channels_first": [4], **facts}]
+        self.survey["models"] = [
+            {"name": name, "channels_first": [4], "is_built_in": False, **facts}
+        ]
         forward = {"kind": "forward", "is_direct": True, "gives_fp32": True}
         self.survey["calls"] = [{**forward, "stack": list(map(self.site, stack))}]
         if backward:
@@ -174,6 +176,19 @@ def test_autocast_spans_from_the_model_to_the_loss_and_the_model_is_prepared_bef
         \t\t\tloss.backward()
         """
     assert script.becomes(expected, "compile", "bf16", "channels-last")
+
+
+def test_a_sequential_is_compiled_through_its_forward_since_compile_skips_it():
+    script = Script("import torch\nrun(agent)\n").with_model("agent.nets", "[1]", "run", ["run"])
+    script.survey["models"][0]["is_built_in"] = True
+    assert (
+        script.patched("cuda-graphs")
+        .splitlines()[1]
+        .startswith(
+            b"agent.nets[1]._compiled_call_impl = "
+            b'torch.compile(agent.nets[1].forward, mode="reduce-overhead")  #'
+        )
+    )
 
 
 def test_autocast_goes_around_a_function_that_computes_the_loss():

@@ -81,6 +81,9 @@ class Module:
         self.weight = Tensor(default_generator.uniform(1, 2) for _ in range(8))
 
     def _call_impl(self, inputs):
+        return self.forward(inputs)
+
+    def forward(self, inputs):
         work(0.002 if fake.has_tf32 else 0.008, b"ampere_sgemm_128x64_nn")
         error = 1.0002 if fake.has_tf32 else 1
         return Tensor(x * y * error for x, y in zip(inputs.values, self.weight.values))

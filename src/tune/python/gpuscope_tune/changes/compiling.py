@@ -4,7 +4,7 @@ from typing import Optional
 
 from gpuscope_tune.changes.change import Change
 from gpuscope_tune.patching.edits import Edit, Keyword
-from gpuscope_tune.patching.models import call_on_model
+from gpuscope_tune.patching.models import line_for_model
 from gpuscope_tune.patching.program import Program
 from gpuscope_tune.patching.source import Unpatchable
 
@@ -28,9 +28,14 @@ def launching_share(program: Program) -> float:
 def compiled(program: Program, arguments: str) -> list[Edit]:
     if len(program.models) > MOST_MODELS:
         raise Unpatchable("the script calls its layers one by one")
-    # In place, so that the names in its checkpoints stay as they are.
-    call = f"compile({arguments})"
-    return [edit for model in program.models for edit in call_on_model(program, model, call)]
+    # In place, so that the names in its checkpoints stay as they are, and its copies its own.
+    usual = f"{{model}}.compile({arguments})"
+    for_built_ins = (
+        f"{{model}}._compiled_call_impl = torch.compile({{model}}.forward{arguments and ', '}"
+        f"{arguments})  # As compile(), which skips torch.nn's own classes."
+    )
+    lines = ((x, for_built_ins if x["is_built_in"] else usual) for x in program.models)
+    return [edit for model, line in lines for edit in line_for_model(program, model, line)]
 
 
 def compile_models(program: Program) -> Optional[Change]:

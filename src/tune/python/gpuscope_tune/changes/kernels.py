@@ -6,7 +6,7 @@ from typing import Optional
 from gpuscope_tune.changes.change import Change
 from gpuscope_tune.patching import prelude
 from gpuscope_tune.patching.edits import Edit, Keyword, Replace
-from gpuscope_tune.patching.models import call_on_model
+from gpuscope_tune.patching.models import line_for_model
 from gpuscope_tune.patching.program import Program
 from gpuscope_tune.patching.source import is_literal, is_named
 
@@ -25,11 +25,13 @@ def channels_last(program: Program) -> Optional[Change]:
     models = [x for x in program.models if len(x["channels_first"]) == 1]
 
     def edits() -> list[Edit]:
-        calls = ((x, f"to(memory_format={LAYOUTS[x['channels_first'][0]]})") for x in models)
+        calls = (
+            (x, f"{{model}}.to(memory_format={LAYOUTS[x['channels_first'][0]]})") for x in models
+        )
         return [
             edit
             for model, call in calls
-            for edit in call_on_model(program, model, call, whole=True)
+            for edit in line_for_model(program, model, call, whole=True)
         ]
 
     if not models:

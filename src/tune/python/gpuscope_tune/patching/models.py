@@ -22,12 +22,12 @@ def lines_that_bind(source: Source, scope: ast.AST, expression: str) -> list[int
     ]
 
 
-def call_on_model(
-    program: Program, model: dict[str, Any], call: str, whole: bool = False
+def line_for_model(
+    program: Program, model: dict[str, Any], template: str, whole: bool = False
 ) -> list[Edit]:
     """It goes before the outermost statement in which the model is used and not made.
 
-    With `whole`, the call is on the module that the model is a part of.
+    `{model}` stands for its name, or with `whole` for that of the module that it is a part of.
     """
     site = model["name"]
     if not site:
@@ -37,6 +37,6 @@ def call_on_model(
     bound = lines_that_bind(source, source.scope_of(node), name)
     for statement in reversed(source.statements_around(node)):
         if not any(statement.lineno <= x < site["line"] for x in bound):
-            imports = prelude.after_torch(source, []) if "torch." in call else []
-            return [*imports, insert_before(source, statement, f"{name}.{call}")]
+            imports = prelude.after_torch(source, []) if "torch." in template else []
+            return [*imports, insert_before(source, statement, template.format(model=name))]
     raise Unpatchable(f"no line can go before {source.place(site['line'])}")

@@ -2,8 +2,9 @@
 
 import atexit
 import json
+import linecache
 import os
-from typing import Any
+from typing import Any, Optional
 
 from gpuscope_tune.trial import hooks, seeds
 from gpuscope_tune.trial.run import Run
@@ -12,6 +13,18 @@ from gpuscope_tune.trial.wrapping import observe, set_torch, when_imported
 
 def keep_off_the_hub(arguments: Any) -> None:
     arguments.push_to_hub = False
+
+
+def check_line_cache_quickly() -> None:
+    """Anomaly detection looks at each file of each traceback, thousands of times in a step. The
+    sandbox makes a call with a path ten times as slow, and would so double the gain of switching
+    it off. No source changes during a run, so a system call without one takes its place."""
+
+    def checkcache(filename: Optional[str] = None) -> None:
+        if filename in linecache.cache:
+            os.times()
+
+    linecache.checkcache = checkcache
 
 
 def start() -> None:
@@ -31,5 +44,6 @@ def start() -> None:
         )
         atexit.register(run.at_exit)
 
+    check_line_cache_quickly()
     seeds.seed_host()
     when_imported("torch", attach)

@@ -45,6 +45,7 @@ def describe_model(model: Any) -> dict[str, Any]:
     return {
         "name": sites.name_of(model),
         "type": str(max(weights, key=lambda x: x.numel()).dtype) if weights else None,
+        "is_built_in": getattr(type(model).forward, "__module__", "").startswith("torch.nn."),
         "has_cudnn_layers": bool({"_ConvNd", "RNNBase"} & layers),
         "has_attention": any("Attention" in x or "Attn" in x for x in layers),
         # The channels' stride is 1 in the other layout, and in any for a filter of one pixel.
