@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import Any, Optional
 from timing_turns import Turns
 
 HARNESS = Path(__file__).resolve().parents[1] / "reported"
+BARE_RUNS = 3
 LEAST_SHARE_OF_GAIN = 0.8
 LEAST_SPEEDUP_BY_HAND = 1.05
 MOST_ERROR = 0.1
@@ -35,12 +37,14 @@ class Scorer:
         return folder
 
     def step_ms(self, folder: Path, *words: str) -> Optional[float]:
+        """The median of a few runs without gpuscope."""
         log = folder.with_suffix(".log")
         with log.open("w") as output:
-            command = [sys.executable, *words]
-            self.turns.run(command, self.env, cwd=folder, stdout=output, stderr=output)
-        result = re.search(r"RESULT ([\d.]+) ms", log.read_text())
-        return float(result[1]) if result else None
+            for _ in range(BARE_RUNS):
+                command = [sys.executable, *words]
+                self.turns.run(command, self.env, cwd=folder, stdout=output, stderr=output)
+        times_ms = list(map(float, re.findall(r"RESULT ([\d.]+) ms", log.read_text())))
+        return statistics.median(times_ms) if len(times_ms) == BARE_RUNS else None
 
     def score(self, program: Path) -> dict[str, Any]:
         name, tuned = program.name, self.out / program.stem / "tuned"

@@ -64,7 +64,7 @@ def attach() -> None:
 
 def parents() -> dict[int, int]:
     """Of the processes that have not ended."""
-    found = {}
+    found: dict[int, int] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, ValueError):
             state, parent, *_ = Path("/proc", name, "stat").read_text().rpartition(")")[2].split()
@@ -112,8 +112,11 @@ class Turns:
         with self.lock:
             start_s, known = time.monotonic(), parents()
             jobs = [x for x in self.stopped_s if process not in tree_of(x, known)]
-            others = [x for job in jobs for x in tree_of(job, known)]
-            signal_all(others, signal.SIGSTOP)
+            others: list[int] = []
+            # One may have started another just before it was stopped.
+            while new := [x for job in jobs for x in tree_of(job, known) if x not in others]:
+                signal_all(new, signal.SIGSTOP)
+                others, known = others + new, parents()
             try:
                 yield
             finally:

@@ -211,7 +211,7 @@ class Search {
     } while (is_undecided(speedup) && trial.gain.agrees != false &&
              series.timings.size() < kMostRunsOfATrial &&
              runner_->left_s() > reserved_for_turns_s() + series.wall_s);
-    set_speedup(trial.gain, speedup, mean_step_s(best_.timings), added_warm_up_s(best_, series));
+    set_speedup(trial.gain, speedup, mean_step_s(best_.timings), added_one_time_s(best_, series));
     if (const std::optional<std::string> fault = why_not_to_keep(trial.gain, additions)) {
       trial.reason = *fault;
       if (!is_proved(speedup) && trial.gain.agrees != false) {
@@ -232,8 +232,8 @@ class Search {
     gain.peak_memory_bytes = measured.peak_memory_bytes;
   }
 
-  static double added_warm_up_s(const Series& before, const Series& after) {
-    return after.first.warm_up_s.value_or(0) - before.first.warm_up_s.value_or(0);
+  static double added_one_time_s(const Series& before, const Series& after) {
+    return after.first.one_time_s.value_or(0) - before.first.one_time_s.value_or(0);
   }
 
   std::optional<std::string> why_not_to_keep(const Gain& gain, const Selection& changes) const {
@@ -270,7 +270,7 @@ class Search {
     trial.reason = reason_for_keeping(trial.gain);
     best_ = series;
     // Later runs find the compiler's cache filled.
-    one_time_s_ = std::max(one_time_s_, added_warm_up_s(original_, series));
+    one_time_s_ = std::max(one_time_s_, added_one_time_s(original_, series));
   }
 
   static std::string reason_for_keeping(const Gain& gain) {

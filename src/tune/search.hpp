@@ -26,7 +26,7 @@ struct Measured {
   Timing timing;
   Results results;
   bool draws_random_numbers = false;
-  std::optional<double> warm_up_s;  // What the first steps took beyond steady ones.
+  std::optional<double> one_time_s;  // What its warm-up and its exit take beyond steady steps.
   std::optional<std::int64_t> peak_memory_bytes;
 };
 

@@ -1,5 +1,7 @@
 #include "tune/trial_report.hpp"
 
+#include <chrono>
+
 #include "base/os/files.hpp"
 #include "tune/variables.hpp"
 
@@ -36,11 +38,18 @@ bool TrialFolder::has_seen_pytorch() const { return std::filesystem::exists(path
 
 bool TrialFolder::has_seen_steps() const { return std::filesystem::exists(path_ / "stepping"); }
 
-bool TrialFolder::has_enough_steps() const { return std::filesystem::exists(path_ / "done.json"); }
+bool TrialFolder::has_enough_steps() const {
+  constexpr std::chrono::seconds kLongestExit(3);
+  std::error_code absent;
+  const auto ended = std::filesystem::last_write_time(path_ / "ended.json", absent);
+  return std::filesystem::exists(path_ / "done.json") ||
+         (!absent && std::filesystem::file_time_type::clock::now() - ended > kLongestExit);
+}
 
 std::optional<TrialReport> TrialFolder::report() const {
+  const bool is_done = std::filesystem::exists(path_ / "done.json");
   const std::optional<std::string> text =
-      os::read_file(path_ / (has_enough_steps() ? "done.json" : "ended.json"));
+      os::read_file(path_ / (is_done ? "done.json" : "ended.json"));
   if (!text) {
     return std::nullopt;
   }
@@ -52,7 +61,7 @@ std::optional<TrialReport> TrialFolder::report() const {
   read("marker", report.marker);
   read("first_step", report.steps.first);
   read("steps_s", report.steps.times_s);
-  read("warm_up_s", report.warm_up_s);
+  report.one_time_s = json.at("warm_up_s").get<double>() + json.at("exit_delay_s").get<double>();
   read("draws_random_numbers", report.draws_random_numbers);
   read("peak_bytes", report.peak_bytes);
   read("faults", report.faults);

@@ -24,7 +24,7 @@ struct TrialSettings {
 struct TrialReport {
   std::string marker;
   Steps steps;
-  double warm_up_s = 0;
+  double one_time_s = 0;
   Results results;
   bool draws_random_numbers = false;
   std::optional<std::int64_t> peak_bytes;
@@ -43,7 +43,7 @@ class TrialFolder {
 
   bool has_seen_pytorch() const;
   bool has_seen_steps() const;
-  bool has_enough_steps() const;
+  bool has_enough_steps() const;  // Or has ended its loop, and is slow to exit.
 
   // Also of a program that has ended by itself.
   std::optional<TrialReport> report() const;

@@ -207,7 +207,7 @@ class Tuner {
       reference_ = report->steps;
     }
     return Measured{timing_of(report->steps, reference_), report->results,
-                    report->draws_random_numbers, report->warm_up_s, report->peak_bytes};
+                    report->draws_random_numbers, report->one_time_s, report->peak_bytes};
   }
 
   const Options* options_;

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from harness import refusal, write
 
-COMMANDS = ["bench", "profile", "analyze", "report", "compare", "info", "completion"]
+COMMANDS = ["bench", "profile", "tune", "analyze", "report", "compare", "info", "completion"]
 
 
 def flags_in_help(gpuscope, command):

@@ -27,7 +27,7 @@ struct FakeProgram {
       }
       return {Measured{.timing{step_s(request.changes)},
                        .results{{{loss(request.changes)}}},
-                       .warm_up_s = compiles(request.changes) ? 40 : 0},
+                       .one_time_s = compiles(request.changes) ? 40 : 0},
               10};
     };
     return search(plan, {run, [&] { return left_s; }});

@@ -65,7 +65,7 @@ class Script:
         return self
 
     def with_loader(self, **site):
-        facts = {"workers": 0, "pins": False, "persists": False}
+        facts = {"workers": 0, "pins": False, "persists": False, "restarts": False}
         self.survey["loaders"] = [{"site": self.site("DataLoader") | site, **facts}]
         return self
 
@@ -105,7 +105,7 @@ def test_a_file_keeps_its_encoding_and_line_ends(start, newline, end, encoding):
     assert script.patched("tf32", "loader-workers") == saved(
         "import torch",
         'torch.set_float32_matmul_precision("high")',
-        "é = DataLoader('größe', num_workers=8, pin_memory=True, persistent_workers=True)  # naïve",
+        "é = DataLoader('größe', num_workers=8, persistent_workers=True)  # naïve",
     )
 
 
@@ -215,6 +215,13 @@ def test_an_autocast_that_is_off_is_switched_on():
 def test_no_string_is_indented():
     script = Script('import torch\nmodel("""a\nb""")\n').with_model()
     assert script.obstacle("bf16") == "indenting train.py:2 would change a string"
+
+
+@pytest.mark.parametrize(("restarts", "more"), [(False, ""), (True, ", persistent_workers=True")])
+def test_workers_that_pin_persist_only_for_short_epochs(restarts, more):
+    script = Script("DataLoader(x)\n").with_loader()
+    script.survey["loaders"][0] |= {"pins": True, "restarts": restarts}
+    assert script.becomes(f"DataLoader(x, num_workers=8{more})\n", "loader-workers")
 
 
 def test_what_a_library_makes_is_not_edited():

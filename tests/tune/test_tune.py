@@ -230,6 +230,12 @@ def test_inference_is_timed_by_its_calls_and_compared_by_its_outputs(gpuscope):
     assert (original["steps_counted_by"], original["compared"]) == ("forward", "outputs")
 
 
+def test_a_program_that_ends_early_and_is_slow_to_exit_is_timed(gpuscope):
+    start = "import atexit\nif torch.fake.has_tf32: atexit.register(time.sleep, 1000)"
+    report = tuned(gpuscope, training(start=start, steps=200), "--budget", "1h", env=FAKE_TORCH)
+    assert (report["kept"], report["speedup"]) == (["tf32"], pytest.approx(4))
+
+
 def test_another_program_gets_variables_and_no_claim_about_its_results(gpuscope):
     source = """
         while True:

@@ -108,7 +108,7 @@ std::vector<Line> kept_lines(const Tuning& tuning) {
                                             : "That was not confirmed in turns.")},
       {"Results", results_sentence(tuning)}};
   if (gain.one_time_s > 0 && gain.repaid_after_steps) {
-    lines.push_back({"Cost", fmt::format("The start takes {} longer, which {} repay.",
+    lines.push_back({"Cost", fmt::format("A run takes {} more to start or to end, which {} repay.",
                                          duration_text(gain.one_time_s),
                                          counted(*gain.repaid_after_steps, "step"))});
   }

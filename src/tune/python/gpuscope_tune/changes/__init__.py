@@ -19,6 +19,7 @@ TRIGGERS: list[Trigger] = [
     kernels.fused_optimizer,
     loader.loader_workers,
     loader.more_loader_workers,
+    loader.pin_memory,
     host.no_empty_cache,
     host.no_gc_collect,
     host.cpu_threads,

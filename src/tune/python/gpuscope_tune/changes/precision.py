@@ -70,7 +70,7 @@ def autocast_around(program: Program, call: dict[str, Any], later: list[Any]) ->
         source = program.source(site["file"])
         if edits := enabled_autocast(source, source.statements_around(source.node_at(site))):
             return [*prelude.after_torch(source, []), *edits]
-    backward = next((x["stack"] for x in later if x["kind"] == "backward"), [])
+    backward: list[Site] = next((x["stack"] for x in later if x["kind"] == "backward"), [])
     if found := up_to_backward(program, call["stack"], backward):
         return [*prelude.after_torch(found[0], []), wrap(*found, AUTOCAST)]
     for site in reversed(call["stack"]):

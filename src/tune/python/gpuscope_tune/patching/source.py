@@ -40,7 +40,7 @@ def last_line(node: Any) -> int:
 
 
 def first_line(statement: ast.stmt) -> int:
-    return min(x.lineno for x in [statement, *getattr(statement, "decorator_list", [])])
+    return int(min(x.lineno for x in [statement, *getattr(statement, "decorator_list", [])]))
 
 
 class Source:

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Optional
 
-from gpuscope_tune.trial import results, seeds
+from gpuscope_tune.trial import results, seeds, sites
 from gpuscope_tune.trial.run import Run
 from gpuscope_tune.trial.wrapping import guarded, is_compiling, observe, torch, when_imported, wrap
 
@@ -144,9 +144,24 @@ def attach_to_training(run: Run) -> None:
     sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(after_update)
 
 
+def attach_to_loaders(run: Run) -> None:
+    """At exit, PyTorch waits for each worker of a loader that persists, pins and is still there."""
+    wait_s = 5
+
+    def on_epoch(loader: Any) -> None:
+        if loader.persistent_workers and loader.pin_memory:
+            # A library keeps its loaders in cycles of references, which outlive any function.
+            is_librarys = not sites.is_users(next(sites.callers()))
+            if is_librarys or any(x is loader for x in vars(sys.modules["__main__"]).values()):
+                run.exit_delays_s[id(loader)] = wait_s * loader.num_workers
+
+    observe(torch().utils.data.DataLoader, "__iter__", on_epoch)
+
+
 def attach(run: Run) -> None:
     models = Models(run)
     attach_to_training(run)
+    attach_to_loaders(run)
 
     def on_replay(_graph: object) -> None:
         if run.survey:

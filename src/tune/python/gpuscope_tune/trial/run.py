@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from pathlib import Path
 from typing import Any, Optional
@@ -32,6 +33,7 @@ class Run:
         self.process: Optional[int] = None
         self.began_s = 0.0
         self.draws_random_numbers = False
+        self.exit_delays_s: dict[int, float] = {}
         self.is_done = False
 
     def announce(self, news: str) -> None:
@@ -48,6 +50,8 @@ class Run:
 
     def begin(self) -> None:
         self.process, self.began_s = os.getpid(), time.perf_counter()
+        if self.survey:
+            self.survey.note_script()
 
     @guarded
     def step(self, marker: str) -> None:
@@ -74,7 +78,8 @@ class Run:
 
     @guarded
     def at_exit(self) -> None:
-        if self.clocks and self.is_ours():
+        has_crashed = hasattr(sys, "last_value")
+        if self.clocks and not has_crashed and self.is_ours():
             timed = [x for x, clock in self.clocks.items() if clock.timed_from() is not None]
             if timed or self.marker:
                 self.finish(self.marker or min(timed, key=preference), has_ended=True)
@@ -89,12 +94,13 @@ class Run:
             "marker": marker,
             **self.clocks[marker].report(self.began_s),
             "results": guarded(self.results.report)() or {"losses": [], "outputs": []},
+            "exit_delay_s": sum(self.exit_delays_s.values()),
             "draws_random_numbers": self.draws_random_numbers,
             "peak_bytes": cuda.max_memory_allocated() if cuda.is_initialized() else None,
             "survey": guarded(self.survey.report)() if self.survey else None,
             "faults": sorted(faults),
         }
-        # One that has ended is judged by its exit status too, and so is not stopped for this.
+        # One that has ended is judged by its exit status too, if that comes soon.
         file = Path(self.settings["folder"], "ended.json" if has_ended else "done.json")
         draft = file.with_suffix(f".{os.getpid()}")
         draft.write_text(json.dumps(report))

@@ -1,9 +1,9 @@
 """Makes a Python process a part of a run."""
 
-import atexit
 import json
 import linecache
 import os
+import threading
 from typing import Any, Optional
 
 from gpuscope_tune.trial import hooks, seeds
@@ -42,7 +42,8 @@ def start() -> None:
             "transformers.training_args",
             lambda x: observe(x.TrainingArguments, "__post_init__", keep_off_the_hub),
         )
-        atexit.register(run.at_exit)
+        # Before the handlers of atexit, and the wait for other threads.
+        vars(threading)["_register_atexit"](run.at_exit)
 
     check_line_cache_quickly()
     seeds.seed_host()

@@ -60,6 +60,7 @@ def classes_of(layer: object) -> list[str]:
 class Survey:
     def __init__(self, variables: list[str]) -> None:
         self.variables = variables
+        self.script: Optional[str] = None
         self.inherited = [x for x in variables if x in os.environ]
         self.models: dict[int, dict[str, Any]] = {}
         self.calls: list[dict[str, Any]] = []  # Of models, `generate` and backward, in order.
@@ -67,12 +68,17 @@ class Survey:
         self.switches: dict[str, Any] = {}
         self.autocast_types: set[str] = set()
         self.loaders: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-        self.used_loaders: list[dict[str, Any]] = []
+        self.used_loaders: dict[str, dict[str, Any]] = {}
         self.optimizers: list[dict[str, Any]] = []
         self.clean_ups: dict[str, list[sites.Site]] = {"empty_cache": [], "collect": []}
         self.library: Optional[dict[str, Any]] = None
         self.planned_steps: Callable[[], Any] = lambda: None
         self.replays_graphs = False
+
+    def note_script(self) -> None:
+        """Python forgets its name once it has ended, and under -m learns it late."""
+        name = getattr(sys.modules["__main__"], "__file__", None)
+        self.script = sites.user_file(name) if name else self.script
 
     def attach(self) -> None:
         data = torch().utils.data
@@ -125,8 +131,9 @@ class Survey:
             "persists": loader.persistent_workers,
         }
         # A worker cannot read data that is on the GPU already.
-        if facts not in self.used_loaders and not any(x.is_cuda for x in tensors):
-            self.used_loaders.append(facts)
+        if not any(x.is_cuda for x in tensors):
+            key = str(facts["site"])
+            self.used_loaders[key] = {**facts, "restarts": key in self.used_loaders}
 
     def on_optimizer(self, optimizer: Any, /, params: object, defaults: dict[str, Any]) -> None:
         self.optimizers.append(
@@ -173,10 +180,10 @@ class Survey:
 
     def report(self) -> dict[str, Any]:
         self.switches = self.switches or switches()
-        files, cuda = sites.user_files(), torch().cuda
+        files, cuda = sorted(filter(None, {self.script, *sites.user_files()})), torch().cuda
         return {
             "python": sys.executable,
-            "script": sites.user_file(getattr(sys.modules["__main__"], "__file__", "")),
+            "script": self.script,
             "files": {x: hashlib.sha256(Path(x).read_bytes()).hexdigest() for x in files},
             "variables": {x: os.environ[x] for x in self.variables if x in os.environ},
             "inherited": self.inherited,
@@ -191,7 +198,7 @@ class Survey:
             "shapes_vary": any(len(x) > 2 for x in self.shapes.values()),
             "compiles": compilations() > 0,
             "replays_graphs": self.replays_graphs,
-            "loaders": self.used_loaders,
+            "loaders": list(self.used_loaders.values()),
             "optimizers": self.optimizers,
             "clean_ups": self.clean_ups,
             "library": self.library,
