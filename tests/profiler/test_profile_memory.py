@@ -235,8 +235,6 @@ def test_a_program_that_catches_the_error_has_not_died_of_it(gpuscope, ending):
 def test_a_leak_is_seen_after_a_kill(gpuscope):
     source = """
     model, kept = Model(4, 10 * MIB, MIB), []
-    for _ in range(8):
-        train(model, 5)
     # More blocks than are written one by one.
     for _ in range(40_000):
         Tensor(512)
@@ -257,9 +255,7 @@ def test_a_leak_is_seen_after_a_kill(gpuscope):
 def test_a_leak_of_small_blocks_among_many_is_found_in_their_sample(gpuscope):
     source = """
     model, kept = Model(4, GIB, MIB), []
-    # These are written whole. How many later passes are depends on the machine's speed.
-    for _ in range(8):
-        train(model, 1)
+    train(model, 1)
     for _ in range(40_000):
         Tensor(512)
     for _ in range(1500):

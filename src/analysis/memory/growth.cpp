@@ -138,6 +138,7 @@ bool find_kept_blocks(const MemoryPool& pool, const Origins& origins,
       sizes_bytes.insert(block.bytes);
       ++count;
       growth.kept_bytes += bytes;
+      growth.outside_bytes += origin.stage == Stage::none ? bytes : 0;
       if (origin.stage == Stage::forward) {
         forward_stacks.insert(origin.stack);
       }
@@ -172,7 +173,7 @@ bool find_regrown_block(const MemoryPool& pool, const Origins& origins,
   const Origin& origin = origins.all()[static_cast<std::size_t>(largest - pool.blocks.data())];
   growth.kind = Growth::Kind::regrown;
   growth.where = origins.where_of(origin.stack);
-  growth.kept_bytes = growth.line_bytes = largest->bytes;
+  growth.kept_bytes = growth.line_bytes = growth.outside_bytes = largest->bytes;
   return origin.stage == Stage::none;
 }
 
@@ -233,14 +234,21 @@ GrowthSearch find_growth(const MemoryPool& pool, const Origins& origins, const S
   // The first step makes what all the others keep.
   const std::vector<Ns> starts_ns = step_starts(pool, origins);
   const bool has_passes = starts_ns.size() >= kFewestStretches + 2;
-  const bool has_model = std::ranges::count(origins.all(), Stage::forward, &Origin::stage) > 0;
+  const auto first_forward = static_cast<std::size_t>(
+      std::ranges::find(origins.all(), Stage::forward, &Origin::stage) - origins.all().begin());
+  const bool has_model = first_forward < origins.all().size();
   // A loop that ends before the model's first pass prepares its weights or its data.
-  const bool has_steps =
+  const bool has_loop =
       !clock.empty() && clock.steps() >= kFewestStretches &&
-      (!has_model || (has_passes && starts_ns.front() < clock.time_of(clock.steps())));
+      (!has_model || pool.blocks[first_forward].from_ns < clock.time_of(clock.steps()));
+  const bool has_steps = has_loop && (!has_model || has_passes);
   GrowthSearch search{.has_steps = has_steps};
-  if (has_steps) {
-    search.growth = growth_between(bounds_by_steps(clock), true);
+  // With no passes in sight, the steps may be the layers of one, which keep their activations or
+  // their optimizer's state. But a long recording has few passes whole, and what the loop itself
+  // keeps is neither.
+  if (const auto growth = has_loop ? growth_between(bounds_by_steps(clock), true) : std::nullopt;
+      growth && (has_steps || growth->outside_bytes > growth->kept_bytes / 2)) {
+    search = {.growth = growth, .has_steps = true};
   }
   // The loop that fills the card need not be the longest.
   if (!search.growth && has_passes && (has_died || !has_steps)) {
