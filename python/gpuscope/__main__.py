@@ -3,22 +3,19 @@
 import os
 import signal
 import sys
-from pathlib import Path
+
+from gpuscope._command import PROGRAM
 
 
 def main() -> None:
-    package = Path(__file__).resolve().parent
-    # In an archive or a build tree, the package is python/gpuscope beside bin/.
-    root = package if (package / "bin").is_dir() else package.parent.parent
-    program = root / "bin" / "gpuscope"
     os.environ.setdefault("GPUSCOPE_PYTHON", sys.executable)
     # Python ignores these, and a profiled program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execv(program, [str(program), *sys.argv[1:]])
+        os.execv(PROGRAM, [str(PROGRAM), *sys.argv[1:]])
     except OSError as error:
-        reason = f"{program} did not start ({error.strerror}); install gpuscope again"
+        reason = f"{PROGRAM} did not start ({error.strerror}); install gpuscope again"
         print(f"gpuscope: {reason}.", file=sys.stderr)
         sys.exit(2)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
+
+from gpuscope._notebook import shell
 
 
 class TimingWarning(UserWarning):
@@ -40,8 +41,7 @@ class _Printed:
 
 
 def _cell() -> object:
-    ipython = sys.modules.get("IPython")
-    return getattr(ipython and ipython.get_ipython(), "execution_count", None)
+    return getattr(shell(), "execution_count", None)
 
 
 @dataclass(frozen=True, repr=False)

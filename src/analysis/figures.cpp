@@ -101,7 +101,8 @@ void describe_run(bool has_counters, Figures& figures) {
       figures.device ? kernel_table(run, figures.device->steady.parts) : kernel_table(run);
   diagnosis.limitation = why_untraced(timeline);
   figures.shows_the_gpu = !diagnosis.limitation;
-  if (diagnosis.limitation && !timeline.is_memory_snapshot) {
+  if (diagnosis.limitation && !timeline.is_memory_snapshot &&
+      !(timeline.recorded && timeline.recorded->was_attached)) {
     diagnosis.warnings.push_back(
         fmt::format("{:?} has no kernel records, which is no sign of an idle GPU", timeline.file));
   }

@@ -107,6 +107,11 @@ std::optional<Limitation> why_untraced(const Timeline& timeline) {
   if (timeline.cut_short) {
     return Limitation{"The file is cut short before its kernels", "Export or copy it again"};
   }
+  if (timeline.recorded && timeline.recorded->was_attached && !timeline.recorded->bursts.empty() &&
+      !launches) {
+    return Limitation{"The program gave the GPU no new work while it was recorded",
+                      "If it may be between two phases, attach again, or for a longer --duration"};
+  }
   if (timeline.recorded) {
     return Limitation{"The GPU's work could not be recorded",
                       "Fix what the warnings name, and run it again"};

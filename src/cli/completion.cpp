@@ -34,6 +34,8 @@ Words choices_of(const std::string& flag) {
     std::ranges::transform(bench::all_sections(), std::back_inserter(words), &bench::Section::name);
   } else if (flag == "device") {
     words = {"auto", "cpu", "all", "cuda:0"};
+  } else if (flag == "capture-range") {
+    words = {"cudaProfilerApi"};
   } else if (flag == "sdp") {
     words = {"auto", "flash", "mem", "math"};
   }
@@ -43,7 +45,8 @@ Words choices_of(const std::string& flag) {
 std::vector<Flag> flags_of(const CLI::App& command) {
   std::vector<Flag> flags;
   for (const CLI::Option* option : command.get_options()) {
-    for (const std::string& name : option->get_lnames()) {
+    // One with no group is hidden.
+    for (const std::string& name : option->get_group().empty() ? Words{} : option->get_lnames()) {
       flags.push_back({name, option->get_description(), option->get_items_expected_min() > 0,
                        contains_any(option->get_type_name(), {"DIR", "FILE"}), choices_of(name)});
     }

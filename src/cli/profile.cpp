@@ -9,6 +9,7 @@
 #include "base/output/results_folder.hpp"
 #include "base/output/secrets.hpp"
 #include "base/text.hpp"
+#include "cli/block_caller.hpp"
 #include "cli/commands.hpp"
 #include "cli/diagnosing.hpp"
 #include "cli/values.hpp"
@@ -16,6 +17,7 @@
 #include "profiler/launcher/heaviest.hpp"
 #include "profiler/launcher/job.hpp"
 #include "profiler/launcher/program_secrets.hpp"
+#include "profiler/launcher/running_job.hpp"
 #include "render/documents/diagnosis.hpp"
 #include "render/json/diagnosis.hpp"
 #include "render/pages.hpp"
@@ -28,6 +30,9 @@ struct ProfileArguments {
   std::optional<std::string> out;
   std::optional<std::string> delay;
   std::optional<std::string> duration;
+  std::optional<std::string> capture_range;
+  std::optional<int> pid;
+  bool is_block = false;
   bool stop = false;
   bool full = false;
   bool no_shapes = false;
@@ -47,17 +52,22 @@ launcher::Job job_of(const ProfileArguments& arguments) {
                     arguments.stop,
                     {.output_to_errors = arguments.flags.json},
                     arguments.rank,
-                    !arguments.no_shapes};
-  if (job.command.empty()) {
+                    !arguments.no_shapes,
+                    arguments.capture_range.has_value()};
+  if (job.follows_marks && (arguments.delay || arguments.duration)) {
+    throw UsageError(
+        "--capture-range lets the program choose the window; leave --delay and --duration out");
+  }
+  if (job.command.empty() && !arguments.pid) {
     throw UsageError("name the program after --, as in `gpuscope profile -- python train.py`");
   }
   if (job.duration_ns == 0) {
     throw UsageError("--duration must be more than 0");
   }
-  if (job.stops && !job.duration_ns) {
+  if (job.stops && !job.duration_ns && !job.follows_marks) {
     throw UsageError("--stop ends the program when the window closes; give --duration too");
   }
-  if (arguments.kernels && job.duration_ns && !job.stops) {
+  if (arguments.kernels && (job.duration_ns || job.follows_marks) && !job.stops) {
     throw UsageError(
         "--kernels runs the program a second time, which must not be beside the first; add --stop");
   }
@@ -188,7 +198,8 @@ void add_counters(const launcher::Job& job, const analysis::Outcome& outcome, tr
   }
 }
 
-void diagnose_job(const launcher::Job& job, const launcher::Captured& captured,
+// False if no report could be made.
+bool diagnose_job(const launcher::Job& job, const launcher::Captured& captured,
                   const ProfileArguments& arguments, ReportFolders& folders, Console& console) {
   std::vector<std::string> unsaid = captured.warnings;
   try {
@@ -208,15 +219,15 @@ void diagnose_job(const launcher::Job& job, const launcher::Captured& captured,
       if (captured.is_update) {
         unsaid.clear();
         update_report(outcome.diagnosis, job, folders, console);
-        return;
+        return true;
       }
       unsaid = outcome.diagnosis.warnings;
       if (arguments.rank) {
         report_rank(outcome.diagnosis, job, *arguments.rank, folders, arguments.flags, console);
-        return;
+        return true;
       }
       report_run(outcome.diagnosis, folders, arguments.flags, console);
-      return;
+      return true;
     }
   } catch (const std::exception& error) {
     unsaid.push_back(fmt::format("the report was not finished: {}", error.what()));
@@ -224,6 +235,7 @@ void diagnose_job(const launcher::Job& job, const launcher::Captured& captured,
   for (const std::string& warning : unsaid) {
     console.warn(warning);
   }
+  return false;
 }
 
 void warn_of_secrets(const ProfileArguments& arguments, Console& console) {
@@ -237,7 +249,58 @@ void warn_of_secrets(const ProfileArguments& arguments, Console& console) {
   }
 }
 
+void refuse_what_needs_a_start(const ProfileArguments& arguments) {
+  for (const auto& [what, is_given] : {std::pair{"a command", !arguments.command.empty()},
+                                       {"--delay", arguments.delay.has_value()},
+                                       {"--stop", arguments.stop},
+                                       {"--kernels", arguments.kernels},
+                                       {"--nsys", arguments.nsys},
+                                       {"--capture-range", arguments.capture_range.has_value()}}) {
+    if (is_given) {
+      throw UsageError(fmt::format(
+          "--pid records a process as it runs, and cannot go with {}; leave one of them out",
+          what));
+    }
+  }
+}
+
+void warn_of_earlier_run(const launcher::RunFolder& folder, Console& console) {
+  if (const std::optional<std::filesystem::path>& earlier = folder.earlier_run()) {
+    console.warn(fmt::format("the earlier run's files are now in {:?}", earlier->string()));
+  }
+}
+
+int run_attached(ProfileArguments arguments, int process) {
+  refuse_what_needs_a_start(arguments);
+  arguments.rank.reset();
+  if (!arguments.duration && !arguments.is_block) {
+    arguments.duration = "10s";
+  }
+  launcher::Job job = job_of(arguments);
+  const launcher::RunningJob running = launcher::find_running_job(process, arguments.is_block);
+  Console console;
+  const launcher::RunFolder folder(top_folder(arguments), std::nullopt);
+  job.folder = folder.path();
+  warn_of_earlier_run(folder, console);
+  folder.require_room(/*with_nsys=*/false, /*with_counters=*/false);
+  job.on_hang_notice = [&](const launcher::HangNotice& notice) { say_of_hang(notice, console); };
+  os::catch_stop_signals();
+  if (!arguments.is_block) {
+    console.note(fmt::format("Recording process {} for {}. Ctrl-C ends that sooner.\n", process,
+                             arguments.duration.value_or("")));
+  }
+  const launcher::Captured captured =
+      arguments.is_block ? launcher::record_block(job, running, block_of_caller(job.folder))
+                         : launcher::record_running(job, running);
+  ReportFolders report_folders(job, console);
+  return diagnose_job(job, captured, arguments, report_folders, console) ? kExitDone
+                                                                         : kExitBadUsage;
+}
+
 int run(const ProfileArguments& arguments) {
+  if (arguments.pid) {
+    return run_attached(arguments, *arguments.pid);
+  }
   launcher::Job job = job_of(arguments);
   Console console;
   os::Ending ending;
@@ -245,9 +308,7 @@ int run(const ProfileArguments& arguments) {
     std::optional<launcher::RunFolder> folder;
     const auto claim_folder = [&]() -> launcher::RunFolder& {
       job.folder = folder.emplace(top_folder(arguments), arguments.rank).path();
-      if (const std::optional<std::filesystem::path>& earlier = folder->earlier_run()) {
-        console.warn(fmt::format("the earlier run's files are now in {:?}", earlier->string()));
-      }
+      warn_of_earlier_run(*folder, console);
       return *folder;
     };
     // An earlier run must not pass for one that cannot start. But that one needs no new folder.
@@ -292,7 +353,21 @@ Run declare_profile(CLI::App& command, const std::vector<std::string>& program) 
       .add_option("--duration", arguments->duration,
                   "Record for this long, write the report, and let the program run on")
       ->type_name("TIME");
-  command.add_flag("--stop", arguments->stop, "End the program after --duration");
+  command
+      .add_option("--pid", arguments->pid,
+                  "Record this running process and its children, for --duration (default: 10s)")
+      ->type_name("PID");
+  command
+      .add_option(
+          "--capture-range", arguments->capture_range,
+          "cudaProfilerApi: record from the program's cudaProfilerStart to its cudaProfilerStop")
+      ->type_name("RANGE")
+      ->check([](const std::string& range) {
+        return range == "cudaProfilerApi" ? "" : "it can only be cudaProfilerApi";
+      });
+  // For the Python package alone.
+  command.add_flag("--block", arguments->is_block)->group("");
+  command.add_flag("--stop", arguments->stop, "End the program when the window closes");
   command.add_flag("--full", arguments->full, "Trace every launch, and not bursts of them");
   command.add_flag("--no-shapes", arguments->no_shapes, "Do not record operators and their shapes");
   command.add_flag("--kernels", arguments->kernels,
@@ -303,6 +378,7 @@ Run declare_profile(CLI::App& command, const std::vector<std::string>& program) 
       "Examples:\n"
       "  gpuscope profile -- python train.py\n"
       "  gpuscope profile --delay 5m --duration 30s -- torchrun --nproc-per-node 8 train.py\n"
+      "  gpuscope profile --pid 4242 --duration 10s\n"
       "  gpuscope profile --kernels --out before -- ./solver input.dat");
   return [arguments, &program] {
     arguments->command = program;

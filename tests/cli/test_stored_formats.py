@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import CAPTURES, ROOT, unzipped, write
+from harness import CAPTURES, ROOT, holds, unzipped, write
 
 DATA = ROOT / "tests/data"
 NAME = re.compile(r"gpuscope-[a-z-]+/\d+")
@@ -43,15 +43,6 @@ def shown(gpuscope, file):
     report = printed(gpuscope, "report", file, "--out", "pages")
     assert "</html>" in Path("pages/report.html").read_text()
     return report
-
-
-def holds(new, old):
-    """Whether all of `old` is still there. Keys may have been added."""
-    if isinstance(old, dict):
-        return all(key in new and holds(new[key], item) for key, item in old.items())
-    if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds, new, old))
-    return new == old
 
 
 def opens_whole(gpuscope, file):

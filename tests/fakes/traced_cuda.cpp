@@ -5,6 +5,7 @@
 
 #include <cupti.h>
 #include <dlfcn.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <cstring>
 #include <deque>
 #include <fstream>
@@ -33,7 +35,9 @@ constexpr std::array kFunctions{"cuCtxGetDevice",          "cuLaunchKernel",
                                 "cuEventRecord",           "cuEventRecordWithFlags_ptsz",
                                 "cuStreamWaitEvent",       "cuEventSynchronize",
                                 "cuStreamBeginCapture_v2", "cuStreamEndCapture",
-                                "cuMemAlloc_v2",           "cuMemFree_v2"};
+                                "cuMemAlloc_v2",           "cuMemFree_v2",
+                                "cuProfilerStart",         "cuUnused",
+                                "cuProfilerStop"};
 constexpr CUpti_CallbackId kOther = 0;
 constexpr CUpti_CallbackId kLaunch = 1;
 constexpr CUpti_CallbackId kUpload = 2;
@@ -50,6 +54,8 @@ constexpr CUpti_CallbackId kBeginCapture = 12;
 constexpr CUpti_CallbackId kEndCapture = 13;
 constexpr CUpti_CallbackId kAllocate = 14;
 constexpr CUpti_CallbackId kFree = 15;
+constexpr CUpti_CallbackId kProfilerStart = 16;
+constexpr CUpti_CallbackId kProfilerStop = 18;  // 17 is the real id of cuCtxSynchronize.
 
 // As CUPTI numbers them. A stream's handle is its number.
 constexpr std::uint32_t kDefaultStream = 7;
@@ -412,6 +418,22 @@ void* fake_backward(void* unused) {
   return unused;
 }
 
+void fake_mark(int starts) {
+  call(starts != 0 ? kProfilerStart : kProfilerStop, nullptr, [](std::uint32_t /*correlation*/) {});
+}
+
+void fake_start_event_thread() {
+  std::thread([] {
+    ::pthread_setname_np(::pthread_self(), "cuda-EvtHandlr");
+    sigset_t all{};
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    while (::poll(nullptr, 0, 100) == 0) {
+    }
+    std::abort();
+  }).detach();
+}
+
 void fake_other_profiler() {
   change([](State& all) { all.lend = nullptr; });
 }
@@ -428,6 +450,11 @@ CUresult cuCtxSetCurrent(CUcontext /*context*/) { return CUDA_SUCCESS; }
 CUresult cuCtxSynchronize() {
   call(kOther, nullptr, [](std::uint32_t /*correlation*/) { wait_for_card(); });
   return state().has_failed ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream /*stream*/) {
+  fake_wait();
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGetErrorName(CUresult /*status*/, const char** name) {

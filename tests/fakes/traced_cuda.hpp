@@ -42,6 +42,10 @@ int fake_cupti_flushes();
 void* fake_backward(void* unused);
 // As a profiler within the program does.
 void fake_other_profiler();
+// cuProfilerStart, or cuProfilerStop.
+void fake_mark(int starts);
+// As the real driver has. It aborts the process if its wait is ever cut short.
+void fake_start_event_thread();
 int fake_detachments();
 // From now on a wait for the card reports a fault.
 void fake_fail();

@@ -15,6 +15,8 @@ _driver.fake_allocate.restype = ctypes.c_uint64
 SIDE_STREAM = 21
 
 start = _driver.fake_start
+start_event_thread = _driver.fake_start_event_thread
+mark = _driver.fake_mark
 launch = _driver.fake_launch
 launch_aside = _driver.fake_launch_aside
 upload = _driver.fake_upload

@@ -116,6 +116,15 @@ def valid_diagnosis(report):
     return report
 
 
+def holds(new, old):
+    """Whether all of `old` is still there. Keys may have been added."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], item) for key, item in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
 def until(attempt):
     """The first result that is true. The limit only keeps a failure from hanging."""
     deadline_s = time.monotonic() + 100

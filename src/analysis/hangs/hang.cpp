@@ -111,7 +111,8 @@ struct StallTimes {
 
 bool has_launched(const trace::ProcessState& process) {
   const trace::GpuProgress& gpu = process.gpu;
-  return !process.has_ended && (gpu.longest_kernel_ns > 0 || gpu.unfinished_launches > 0);
+  return !process.has_ended &&
+         (gpu.longest_kernel_ns > 0 || gpu.unfinished_launches > 0 || process.was_running_before);
 }
 
 }  // namespace

@@ -206,6 +206,19 @@ LogAnalysis join_logs(const std::vector<GpuLog>& logs, const Bounds& bounds,
     join_timeline(parts, timeline, joined);
     return joined;
   }
+  if (timeline != nullptr && timeline->recorded && timeline->recorded->was_attached &&
+      parts.size() > 1) {
+    // Only a card that lists the program is known to be its own.
+    std::erase_if(parts, [&](const LogPart& part) {
+      return std::ranges::none_of(timeline->recorded->card_users,
+                                  [&](const trace::CardUsers& card) {
+                                    return lower_case(card.uuid) == lower_case(part.log().uuid);
+                                  });
+    });
+    if (parts.empty()) {
+      return joined;
+    }
+  }
   if (bounds.from_ns || bounds.to_ns) {
     keep_within(bounds, parts);
   }

@@ -112,6 +112,9 @@ void add_growth(const MemorySubject& subject, const Origins& origins, Memory& me
 std::optional<LargestBatch> largest_batch(const MemorySubject& subject, const Origins& origins,
                                           const Diagnosis& figures,
                                           const MemoryAnalysis& analysis) {
+  if (const auto& recorded = subject.timeline().recorded; recorded && recorded->began_late) {
+    return std::nullopt;
+  }
   // A program that tries batches until one fails has no one batch.
   const bool has_one_batch =
       subject.request != nullptr || (subject.pool().failures.empty() && !analysis.failure);

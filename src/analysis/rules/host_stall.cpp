@@ -11,6 +11,7 @@
 #include "analysis/phases/pauses.hpp"
 #include "analysis/remedies/terms.hpp"
 #include "analysis/rules/evidence.hpp"
+#include "analysis/rules/outside_view.hpp"
 #include "base/text.hpp"
 
 namespace gpuscope::analysis::rules::host_stall {
@@ -419,6 +420,7 @@ constinit const Rule kRule{
     .mark_work = mark_work,
     .locate = locate,
     .explain = explain,
+    .find = host_stall_from_outside,
 };
 
 }  // namespace gpuscope::analysis::rules::host_stall

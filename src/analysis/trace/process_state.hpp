@@ -98,6 +98,8 @@ struct ProcessState {
   std::optional<int> rank;
   std::int64_t job_ranks = 0;  // 0 if no launcher said.
   bool uses_gpu = false;
+  bool was_running_before =
+      false;               // Before the recording, which then shows none of its first work.
   bool is_worker = false;  // Its parent runs the same program.
   bool has_ended = false;
   Ns at_ns = 0;       // Or when it ended.

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -118,6 +119,12 @@ std::optional<std::int64_t> number_in_environment(int pid, const std::string& na
     }
   }
   return std::nullopt;
+}
+
+std::optional<unsigned> owner_of(int pid) {
+  struct stat status{};
+  return ::stat(process_folder(pid).c_str(), &status) == 0 ? std::optional(status.st_uid)
+                                                           : std::nullopt;
 }
 
 std::optional<int> ptrace_scope() {

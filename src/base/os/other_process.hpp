@@ -54,6 +54,9 @@ std::optional<ProcessUsage> process_usage(int pid);
 // The value of a variable that it was started with, if that is a whole number.
 std::optional<std::int64_t> number_in_environment(int pid, const std::string& name);
 
+// The id of the user that it runs as. None if it has gone.
+std::optional<unsigned> owner_of(int pid);
+
 // Yama's setting, where the kernel has it.
 std::optional<int> ptrace_scope();
 

@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 // NVIDIA's libraries, as the process has them. Failures throw std::runtime_error.
 namespace gpuscope::gpu {
@@ -79,7 +80,7 @@ void* loaded_driver();
 // The program's own CUPTI where it has one: a second under the same name would displace it.
 // Otherwise the first that suits the driver and can be decoded, and a fragile one only for want of
 // another. `other_remedy` follows "update gpuscope" where its version is unknown.
-Cupti load_cupti(const std::string& other_remedy = "");
+Cupti load_cupti(const std::string& other_remedy = "", std::string_view more_folders = "");
 
 // As NVML spells it: "GPU-…".
 std::string uuid_text(const CUuuid& uuid);

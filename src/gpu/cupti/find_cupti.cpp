@@ -56,7 +56,8 @@ std::vector<std::string> loaded_files() {
   return files;
 }
 
-std::vector<std::string> folders_of_cupti(const std::vector<std::string>& loaded) {
+std::vector<std::string> folders_of_cupti(const std::vector<std::string>& loaded,
+                                          std::string_view offered) {
   std::vector<std::string> folders;
   const auto add_folder = [&](const std::string& folder) {
     if (std::ranges::find(folders, folder) == folders.end()) {
@@ -83,8 +84,8 @@ std::vector<std::string> folders_of_cupti(const std::vector<std::string>& loaded
     }
   }
   // `gpuscope profile` names those that it found, as among the user's wheels.
-  const char* const offered = std::getenv("GPUSCOPE_CUPTI_FOLDERS");
-  for (std::string_view rest = offered != nullptr ? offered : ""; !rest.empty();) {
+  const char* const inherited = std::getenv("GPUSCOPE_CUPTI_FOLDERS");
+  for (std::string_view rest = inherited != nullptr ? inherited : offered; !rest.empty();) {
     const std::string_view folder = rest.substr(0, rest.find(':'));
     add_folder(std::string(folder) + "/");
     rest.remove_prefix(std::min(rest.size(), folder.size() + 1));
@@ -97,7 +98,7 @@ struct Places {
   bool are_guesses = false;        // Otherwise they are known to exist, or the user said so.
 };
 
-Places places_of_cupti() {
+Places places_of_cupti(std::string_view offered) {
   if (const char* const chosen = std::getenv("GPUSCOPE_CUPTI")) {
     return {{chosen}};
   }
@@ -108,7 +109,7 @@ Places places_of_cupti() {
   });
   places.are_guesses = places.files.empty();
   if (places.are_guesses) {
-    for (const std::string& folder : folders_of_cupti(loaded)) {
+    for (const std::string& folder : folders_of_cupti(loaded, offered)) {
       for (const char* const name : {"libcupti.so.13", "libcupti.so.12"}) {
         places.files.push_back(folder + name);
       }
@@ -147,9 +148,9 @@ std::optional<Cupti> open_cupti(const std::string& file, std::optional<int> driv
 
 }  // namespace
 
-Cupti load_cupti(const std::string& other_remedy) {
+Cupti load_cupti(const std::string& other_remedy, std::string_view more_folders) {
   const std::optional<int> driver_major = major_of_driver();
-  auto [files, are_guesses] = places_of_cupti();
+  auto [files, are_guesses] = places_of_cupti(more_folders);
   if (are_guesses && driver_major) {
     // One that is too new is loaded only if there is no other, to say what is wrong with it.
     std::ranges::stable_partition(

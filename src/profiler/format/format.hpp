@@ -35,8 +35,8 @@ enum class Kind : std::uint8_t {
   stack,          // id, the frames' names from the innermost
   launch_config,  // id, blocks, threads, registers, shared bytes
   run,  // the window's start, 1 if the command is masked, a launcher's rank and their count, the
-        // start on the wall clock, the divisor of a hang's times; the host and the command's words,
-        // each ended by a NUL
+        // start on the wall clock, the divisor of a hang's times, Start; the host and the command's
+        // words, each ended by a NUL
   process,  // time, rank + 1, its parent's id, 1 if the parent runs the same program
   device,   // id, multiprocessors, capability, their threads, their shared bytes, memory bytes;
             // the name and the UUID, each ended by a NUL
@@ -97,6 +97,8 @@ enum class Kind : std::uint8_t {
                 // UUID
   child_stack,  // process, its child, a stack, RunState
   interrupt,    // time at which a signal asked the program to end
+  joined,  // from the watcher: time, a process that was using CUDA as the recording began, rank + 1
+  marked,  // time at which the program called cudaProfilerStart
 };
 
 enum class Waiter : std::uint8_t { stream_for_event, host_for_event, host_for_stream };

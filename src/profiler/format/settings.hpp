@@ -7,7 +7,14 @@
 
 namespace gpuscope::recording {
 
-// What `gpuscope profile` tells the recorder in each process, through one variable.
+// How a recording begins. The list grows only at its end.
+enum class Start : std::uint8_t {
+  launched,  // With the program.
+  attached,  // From outside, while it runs.
+  block,     // By the program itself, which also ends it.
+};
+
+// What `gpuscope profile` tells the recorder in each process, as one text.
 struct Settings {
   std::string file;
   std::int64_t origin_ns = 0;  // The program's start, on wall_clock_ns().
@@ -17,6 +24,9 @@ struct Settings {
   // Divides the bursts' sizes and distances, so that a test sees many of them.
   std::int64_t haste = 1;
   bool shapes = true;
+  Start start = Start::launched;
+  bool follows_marks = false;  // The window is from cudaProfilerStart to cudaProfilerStop.
+  std::string cupti_folders;   // As GPUSCOPE_CUPTI_FOLDERS, for a program that did not inherit it.
 };
 
 inline constexpr std::string_view kFileName = "recording.gpuscope";

@@ -1,6 +1,7 @@
 #include "profiler/format/writer.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -98,6 +99,13 @@ std::error_code append(const Settings& settings, std::string_view bytes) {
   } catch (const std::system_error& error) {
     return error.code();
   }
+}
+
+bool is_still_wanted(const Settings& settings) try {
+  const os::Descriptor opened(::open(settings.file.c_str(), O_RDONLY | O_CLOEXEC));
+  return ::flock(opened.get(), LOCK_SH | LOCK_NB) != 0;
+} catch (const std::system_error& error) {
+  return error.code() != std::errc::no_such_file_or_directory;
 }
 
 }  // namespace gpuscope::recording

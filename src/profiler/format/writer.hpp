@@ -59,4 +59,8 @@ class Writer {
 // A process that has outlived its run may find a later run's file there, and is refused.
 std::error_code append(const Settings& settings, std::string_view bytes);
 
+// Where a recording did not begin with the program, its watcher locks the file for as long as it
+// wants records. So one that is killed leaves no recorder running.
+bool is_still_wanted(const Settings& settings);
+
 }  // namespace gpuscope::recording

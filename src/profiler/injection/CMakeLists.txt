@@ -1,4 +1,4 @@
-# It lives in other people's processes, so it needs nothing but glibc and shows two symbols.
+# It lives in other people's processes, so it needs nothing but glibc and shows only entry.cpp.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp ../../gpu/cupti/*.cpp ../stacks/own/*.cpp)
 set(probe ${CMAKE_CURRENT_SOURCE_DIR}/pytorch_probe.py)
 add_custom_command(OUTPUT embedded.cpp DEPENDS ${probe} ${embed} VERBATIM

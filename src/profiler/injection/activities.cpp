@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "base/overloaded.hpp"
@@ -48,6 +49,13 @@ const char* name_of_overhead(CUpti_ActivityOverheadKind kind) {
 bool has_times(const auto& record) { return record.start != 0 && record.end >= record.start; }
 
 }  // namespace
+
+// CUPTI may yet write to a buffer that it has not given back.
+Activities::~Activities() {
+  for (auto& [start, buffer] : lent_) {
+    std::ignore = buffer.release();
+  }
+}
 
 std::span<std::uint8_t> Activities::lend() {
   const std::scoped_lock lock(lending_);
@@ -124,12 +132,12 @@ void Activities::add_work(Kind kind, const auto& work, std::initializer_list<std
   // Work that had not run when the program ended has no times.
   if (const auto [start_ns, length_ns] = clock_.convert(work.start, work.end);
       has_times(work) && !is_paused_at(start_ns)) {
-    std::array<std::int64_t, 9> numbers{start_ns, buffer_->correlation(work.correlationId),
+    std::array<std::int64_t, 9> numbers{start_ns, RecordBuffer::correlation(work.correlationId),
                                         length_ns, work.streamId};
     const std::size_t device_at = 4 + details.size();
     std::ranges::copy(details, numbers.begin() + 4);
     numbers.at(device_at) = work.deviceId;
-    if (work.graphNodeId != 0 && buffer_->was_attached_again() &&
+    if (work.graphNodeId != 0 && RecordBuffer::was_attached_again() &&
         !cupti_->correlates_graphs_again()) {
       numbers.at(device_at + 1) =
           static_cast<std::int64_t>(std::uint64_t{work.graphId} << recording::kNodeBits |

@@ -21,6 +21,11 @@ inline constexpr std::array kActivityKinds{
 class Activities {
  public:
   Activities(const Cupti& cupti, RecordBuffer& buffer) : cupti_(&cupti), buffer_(&buffer) {}
+  Activities(const Activities&) = delete;
+  Activities(Activities&&) = delete;
+  Activities& operator=(const Activities&) = delete;
+  Activities& operator=(Activities&&) = delete;
+  ~Activities();
 
   // Empty when too many are out, and CUPTI then counts what it drops.
   std::span<std::uint8_t> lend();

@@ -11,7 +11,7 @@ namespace gpuscope::injection {
 Attachment::Attachment(RecordBuffer& buffer)
     : buffer_(&buffer),
       driver_(load_driver()),
-      cupti_(gpu::load_cupti(", or use --nsys")),
+      cupti_(gpu::load_cupti(", or use --nsys", buffer.settings().cupti_folders)),
       activities_(cupti_, buffer) {
   for (CUpti_CallbackId id = 0; id < gpu::kMostCallbacks; ++id) {
     const char* const name = cupti_.name_of_call(id);
@@ -25,7 +25,7 @@ Attachment::Attachment(RecordBuffer& buffer)
 }
 
 void Attachment::attach(const Callbacks& callbacks) {
-  buffer_->count_attachment();
+  RecordBuffer::count_attachment();
   CUpti_SubscriberHandle subscriber = nullptr;
   cupti_.check(cupti_.cuptiSubscribe(&subscriber, callbacks.on_call, nullptr), "be attached");
   subscriber_ = subscriber;
@@ -38,6 +38,19 @@ void Attachment::attach(const Callbacks& callbacks) {
     const auto set_period =
         cupti_.functions.find<decltype(cuptiActivityFlushPeriod)>("cuptiActivityFlushPeriod");
     cupti_.check(set_period(kTick.count()), "be told when to hand over its records");
+  }
+}
+
+void Attachment::displace_finished_profiler() const {
+  CUpti_SubscriberHandle subscriber = nullptr;
+  const auto ignore = [](void* /*own*/, CUpti_CallbackDomain /*domain*/, CUpti_CallbackId /*id*/,
+                         const void* /*call*/) {};
+  const CUptiResult status = cupti_.cuptiSubscribe(&subscriber, ignore, nullptr);
+  if (status == CUPTI_SUCCESS) {
+    cupti_.check(cupti_.cuptiUnsubscribe(subscriber), "be left");
+  } else if (status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED && cupti_.can_detach() &&
+             driver_.cuCtxSynchronize() == CUDA_SUCCESS) {
+    cupti_.check(cupti_.cuptiFinalize(), "start afresh");
   }
 }
 

@@ -88,6 +88,9 @@ std::optional<Role> role_of(std::string_view function) {
   if (has_any(function, {"cuStreamEndCapture"})) {
     return Role::ends_capture;
   }
+  if (function == "cuProfilerStart" || function == "cuProfilerStop") {
+    return function.ends_with("Start") ? Role::starts_profiling : Role::stops_profiling;
+  }
   if (has_any(function, {"cuLaunch", "cuGraphLaunch", "cuMemset"})) {
     return Role::launch;
   }
@@ -188,7 +191,7 @@ std::optional<CallTime> Calls::leave(Role role, const CUpti_CallbackData& call) 
     const bool took_time = content != 0 || (role != Role::wait && open.stack != 0);
     const Ns end_ns = took_time ? buffer_->now_ns() : returned_ns;
     writer.add(Kind::call,
-               {open.start_ns, buffer_->correlation(open.correlation), own_thread(),
+               {open.start_ns, RecordBuffer::correlation(open.correlation), own_thread(),
                 end_ns - open.start_ns, name, open.stack, end_ns - returned_ns, content});
   });
   return CallTime{open.start_ns, returned_ns - open.start_ns, open.stack};
@@ -215,8 +218,8 @@ std::optional<CallTime> Calls::poll(const CUpti_CallbackData& call) {
     const std::string name =
         std::string(function.substr(0, function.find('_'))).append(recording::kPollingSuffix);
     buffer_->write(recording::Lane::calls, [&](Writer& writer) {
-      writer.add(Kind::call, {*start_ns, buffer_->correlation(call.correlationId), own_thread(),
-                              now_ns - *start_ns, writer.name(name), own.stack});
+      writer.add(Kind::call, {*start_ns, RecordBuffer::correlation(call.correlationId),
+                              own_thread(), now_ns - *start_ns, writer.name(name), own.stack});
     });
   }
   return start_ns ? std::optional(CallTime{*start_ns, now_ns - *start_ns}) : std::nullopt;

@@ -21,7 +21,9 @@ enum class Role : std::uint8_t {
   orders_streams,  // By an event. It takes no time to speak of, and is no part of the calls' chain.
   other,
   begins_capture,
-  ends_capture
+  ends_capture,
+  starts_profiling,
+  stops_profiling
 };
 
 struct CallTime {

@@ -18,6 +18,7 @@ struct Driver {
   GPUSCOPE_FUNCTION(cuDeviceTotalMem_v2);
   GPUSCOPE_FUNCTION(cuMemGetInfo_v2);
   GPUSCOPE_FUNCTION(cuPointerGetAttribute);
+  GPUSCOPE_FUNCTION(cuStreamSynchronize);
 };
 
 inline Driver load_driver() {

@@ -1,26 +1,74 @@
-// The driver calls the first of these as it starts, by CUDA_INJECTION64_PATH; each library that has
-// NVTX in it calls the second, by NVTX_INJECTION64_PATH.
+// All that the recorder shows to its process.
 
+#include <dlfcn.h>
+
+#include <string>
+
+#include "base/os/quiet_thread.hpp"
 #include "profiler/injection/nvtx.hpp"
 #include "profiler/injection/session.hpp"
+#include "profiler/injection/threads.hpp"
 
+namespace gpuscope::injection {
+namespace {
+
+// A failure must not reach the program, and could fail its cuInit.
+void start_session(const char* text, bool displaces_profiler = false) noexcept try {
+  if (const auto settings = recording::parse_settings(text == nullptr ? "" : text)) {
+    Session::start(*settings, displaces_profiler);
+  }
+} catch (const std::exception&) {
+  return;
+}
+
+}  // namespace
+}  // namespace gpuscope::injection
+
+using namespace gpuscope;
+
+#pragma GCC visibility push(default)
 extern "C" {
 
-[[gnu::visibility("default")]] int InitializeInjection() {
-  using namespace gpuscope;
-  try {
-    const char* const text = std::getenv(recording::kSettingsVariable);
-    if (const auto settings = recording::parse_settings(text == nullptr ? "" : text)) {
-      injection::Session::start(*settings);
-    }
-    return 1;
-  } catch (const std::exception&) {
-    // Any other answer could fail the program's cuInit.
-    return 1;
-  }
+// The driver calls this as it starts, by CUDA_INJECTION64_PATH.
+int InitializeInjection() {
+  injection::start_session(std::getenv(recording::kSettingsVariable));
+  return 1;
 }
 
-[[gnu::visibility("default")]] int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
-  return gpuscope::injection::take_nvtx_calls(export_table) ? 1 : 0;
+// Each library that has NVTX in it calls this, by NVTX_INJECTION64_PATH.
+int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
+  return injection::take_nvtx_calls(export_table) ? 1 : 0;
 }
+
+// `gpuscope profile --pid` reads this, to know that the loader has done its work.
+// NOLINTNEXTLINE(*-avoid-non-const-global-variables)
+int gpuscope_is_loaded = 0;
+
+// It calls this on a thread of the program's, which is to go on at once.
+void gpuscope_attach(const char* settings) try {
+  os::start_quiet_thread([text = std::string(settings)] {
+    injection::is_own_thread() = true;
+    injection::start_session(text.c_str());
+  }).detach();
+} catch (const std::exception&) {
+  return;
 }
+
+// The rest are for the Python package.
+void gpuscope_begin_block(const char* settings, int displaces_profiler) {
+  // The block may be the first to use CUDA.
+  if (::dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
+    ::dlerror();
+  }
+  injection::start_session(settings, displaces_profiler != 0);
+}
+
+void gpuscope_end_block() try { injection::Session::end_block(); } catch (const std::exception&) {
+  return;
+}
+
+void gpuscope_mark_step() { injection::mark_step(); }
+}
+#pragma GCC visibility pop
+
+[[gnu::constructor]] static void note_being_loaded() { gpuscope_is_loaded = 1; }

@@ -38,7 +38,7 @@ std::array<OpenRange, 1024>& started_ranges() {
 
 // Runs `write` with the lane's writer and the time, during a burst.
 void while_tracing(const auto& write) noexcept {
-  if (Session* const session = Session::tracing()) {
+  if (const Session::Use session; session && session->is_tracing()) {
     RecordBuffer& buffer = session->buffer();
     try {
       buffer.write(recording::Lane::calls,
@@ -66,7 +66,7 @@ const char* message_of(const nvtxEventAttributes_t* attributes) {
 void close_range(const OpenRange& range, recording::Writer& writer, Ns now_ns) {
   if (range.name != 0) {
     writer.add(Kind::range, {range.start_ns, range.thread, now_ns - range.start_ns, range.name});
-    if (Session* const session = Session::tracing()) {
+    if (const Session::Use session; session) {
       session->count_record();
     }
   }
@@ -137,6 +137,25 @@ Handle handle_of(const char* text) {
 }
 
 }  // namespace
+
+void mark_step() {
+  struct LastMark {
+    std::int64_t origin_ns;  // Of its recording.
+    Ns at_ns;
+  };
+  thread_local LastMark last{};
+  const Session::Use session;
+  if (!session) {
+    return;
+  }
+  const LastMark now{session->buffer().settings().origin_ns, session->buffer().now_ns()};
+  if (const LastMark before = std::exchange(last, session->is_tracing() ? now : LastMark{});
+      before.origin_ns == now.origin_ns) {
+    while_tracing([&](recording::Writer& writer, Ns /*now_ns*/) {
+      close_range({before.at_ns, writer.name("step"), nullptr, 0, own_thread()}, writer, now.at_ns);
+    });
+  }
+}
 
 bool take_nvtx_calls(NvtxGetExportTableFunc_t export_table) {
   const auto* const callbacks =

@@ -6,6 +6,9 @@
 
 namespace gpuscope::injection {
 
+// Ends a range named "step" that began with this thread's last such call.
+void mark_step();
+
 // Points one library's NVTX calls at the recorder. False if its tables cannot be had.
 bool take_nvtx_calls(NvtxGetExportTableFunc_t export_table);
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <tuple>
 #include <unordered_set>
+#include <utility>
 
 #include "base/embedded.hpp"
 #include "base/on_exit.hpp"
@@ -94,7 +95,7 @@ auto with_gil(const auto& action) {
 PytorchProbe::PytorchProbe(const Handlers& handlers) { probe_handlers() = handlers; }
 
 // It is in no module, so nothing that the program lists or pickles changes.
-void PytorchProbe::load() {
+PyObject* PytorchProbe::load() {
   constexpr int kStatements = 257;
   static auto methods = std::to_array<PyMethodDef>(
       {{"give_way", call_handler<&Handlers::give_way>, kTakesNoArguments, nullptr},
@@ -113,18 +114,19 @@ void PytorchProbe::load() {
   const Reference code =
       required(python().Py_CompileString(source.c_str(), "<gpuscope>", kStatements));
   required(python().PyEval_EvalCode(code.get(), globals.get(), globals.get()));
-  globals_ = globals.release();
+  return globals.release();
 }
 
 std::string PytorchProbe::call(const char* function, const std::string& argument) {
   const std::string answer = with_gil([&] {
-    if (globals_ == nullptr) {
-      load();
-    }
+    // Kept for as long as Python runs, since it has wrapped some of PyTorch's functions.
+    // NOLINTNEXTLINE(*-avoid-non-const-global-variables): the GIL guards it.
+    static PyObject* globals = nullptr;
+    globals = globals != nullptr ? globals : load();
     const Reference name = required(python().PyUnicode_DecodeFSDefault(function));
     const Reference text = required(python().PyUnicode_DecodeFSDefault(argument.c_str()));
     return string_in(required(python().PyObject_CallFunctionObjArgs(
-        python().PyDict_GetItemString(globals_, "answer"), name.get(), text.get(), nullptr)));
+        python().PyDict_GetItemString(globals, "answer"), name.get(), text.get(), nullptr)));
   });
   if (answer.starts_with('!')) {
     throw std::runtime_error(answer.substr(1));
@@ -138,6 +140,9 @@ PytorchProbe::Answer PytorchProbe::check(bool is_for_capture) {
         return modules != nullptr && python().PyDict_GetItemString(modules, "torch") != nullptr;
       })) {
     return Answer::no_pytorch;
+  }
+  if (!std::exchange(has_called_, true)) {
+    call("begin");
   }
   const std::string answer = call("check", is_for_capture ? "capture" : "");
   if (answer == "unused") {

@@ -48,9 +48,9 @@ class PytorchProbe {
 
  private:
   std::string call(const char* function, const std::string& argument = "");
-  void load();
+  static PyObject* load();
 
-  PyObject* globals_ = nullptr;  // Kept for as long as Python runs.
+  bool has_called_ = false;
 };
 
 }  // namespace gpuscope::injection

@@ -72,6 +72,7 @@ class Window:
         self.is_open = False
         self.has_records = False  # From the profiler's start to its end, which follows the pause.
         self.is_inherited = False
+        self.has_wrapped = False
         self.is_checked = False
         self.compiled_at_s: Optional[float] = None  # Of a call that may not have returned.
         self.clock_ns: list[int] = []
@@ -145,8 +146,12 @@ def make_way_for_program(torch: Any) -> None:
     precede(sys.modules.get("torch.autograd.profiler_legacy"), "_enable_profiler_legacy", give_way)
     # The records refer weakly to each tensor, and this raises an error for such a tensor.
     precede(torch._C, "_swap_tensor_impl", release_records)
-    if is_profiler_warming_up(profiler) or profiler._is_profiler_enabled:
-        raise Refusal("the program runs PyTorch's profiler itself")
+
+
+def begin(_: str) -> str:
+    """Of another recording, before which the program may have started its profiler."""
+    window.is_checked = False
+    return ""
 
 
 def check(occasion: str) -> str:
@@ -164,10 +169,14 @@ def check(occasion: str) -> str:
         if is_recent and occasion != "capture" and is_running(COMPILED_CALLS):
             return "busy"
         window.compiled_at_s = None
-    if not window.is_checked:
-        window.is_checked = True
+    if not window.has_wrapped:
+        window.has_wrapped = True
         make_way_for_program(torch)
         os.register_at_fork(after_in_child=stop_in_child)
+    if not window.is_checked:
+        window.is_checked, profiler = True, torch.autograd.profiler
+        if is_profiler_warming_up(profiler) or profiler._is_profiler_enabled:
+            raise Refusal("the program runs PyTorch's profiler itself")
     return "ready"
 
 

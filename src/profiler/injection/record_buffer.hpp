@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <string>
@@ -22,6 +23,10 @@ class RecordBuffer {
 
   const recording::Settings& settings() const { return settings_; }
   Ns now_ns() const { return recording::wall_clock_ns() - settings_.origin_ns; }
+
+  // The window's end, which may be brought forward.
+  Ns end_ns() const { return end_ns_; }
+  void end_by(Ns time_ns) { end_ns_ = std::min<Ns>(end_ns_, time_ns); }
 
   // `write` is given the lane's Writer, and has it to itself. Nothing is written while the disk is
   // far behind.
@@ -47,11 +52,11 @@ class RecordBuffer {
   void count_dropped(std::size_t records) { dropped_ += static_cast<std::int64_t>(records); }
 
   // CUPTI counts from 1 again each time that it is attached.
-  std::int64_t correlation(std::uint32_t number) const {
-    return static_cast<std::int64_t>(attachments_ << recording::kCorrelationBits | number);
+  static std::int64_t correlation(std::uint32_t number) {
+    return static_cast<std::int64_t>(attachments() << recording::kCorrelationBits | number);
   }
-  void count_attachment() { ++attachments_; }
-  bool was_attached_again() const { return attachments_ > 1; }
+  static void count_attachment() { ++attachments(); }
+  static bool was_attached_again() { return attachments() > 1; }
 
   // Throws std::runtime_error when the file takes no more.
   void flush();
@@ -64,13 +69,19 @@ class RecordBuffer {
     std::mutex mutex;
   };
 
+  // Of the process, also in its earlier recordings.
+  static std::atomic<std::uint64_t>& attachments() {
+    static std::atomic<std::uint64_t> count = 0;
+    return count;
+  }
+
   recording::Settings settings_;
   Locked calls_;
   Locked gpu_;
   Locked memory_;
   std::mutex flushing_;
   std::atomic<std::int64_t> dropped_ = 0;
-  std::atomic<std::uint64_t> attachments_ = 0;
+  std::atomic<Ns> end_ns_ = settings_.to_ns;
 };
 
 }  // namespace gpuscope::injection

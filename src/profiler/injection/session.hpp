@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <thread>
 
 #include "profiler/injection/allocations.hpp"
 #include "profiler/injection/attachment.hpp"
@@ -16,15 +17,36 @@
 
 namespace gpuscope::injection {
 
-// The recording of one process: attaches CUPTI for each burst, and takes it away in between, since
+// One recording of one process: attaches CUPTI for each burst, and takes it away in between, since
 // a CUPTI that merely stands by still slows every call. No failure gets past it to the program.
 class Session {
  public:
-  // The session is never destroyed: other threads may call into CUDA until the process is gone.
-  static void start(const recording::Settings& settings);
+  // The process's latest session, if it has one, which is not destroyed while this exists.
+  class Use {
+   public:
+    Use() : session_((++users(), the_session().load())) {}
+    Use(const Use&) = delete;
+    Use(Use&&) = delete;
+    Use& operator=(const Use&) = delete;
+    Use& operator=(Use&&) = delete;
+    ~Use() { --users(); }
 
-  // Null unless a burst is under way in this process.
-  static Session* tracing();
+    explicit operator bool() const { return session_ != nullptr; }
+    Session* operator->() const { return session_; }
+
+   private:
+    Session* session_;
+  };
+
+  // A session lasts until the next, as other threads may call into CUDA until the process is gone.
+  // While one records, another only writes that it cannot. With `displaces_profiler`, whatever
+  // holds CUPTI is known to have finished.
+  static void start(const recording::Settings& settings, bool displaces_profiler = false);
+
+  // Ends a block's recording, and detaches CUPTI. Call it without the GIL.
+  static void end_block();
+
+  bool is_tracing() const { return state_ == State::tracing; }
 
   RecordBuffer& buffer() { return buffer_; }
   // Counts a record against the round's budget.
@@ -42,6 +64,9 @@ class Session {
   explicit Session(const recording::Settings& settings);
 
   static std::atomic<Session*>& the_session();
+  static std::atomic<int>& users();
+  static bool retire_earlier();
+  static void handle_forks_and_exits();
   template <auto kFunction>
   static void call_shapes();
 
@@ -56,6 +81,7 @@ class Session {
   static void on_allocator_report(const AllocatorReport& report);
   void note_allocation(const Watched& function, const CUpti_CallbackData& call);
   void on_return(const Watched& function, const CUpti_CallbackData& call);
+  void on_mark(Role role, CUcontext context);
   void note_work(const Watched& function, const CUpti_CallbackData& call, CallTime time);
   void on_brief_call(const Watched& function, const CUpti_CallbackData& call);
   void note_wait(const Watched& function, const CUpti_CallbackData& call, CallTime time);
@@ -63,8 +89,12 @@ class Session {
   // Runs `action`, and turns its failure into the end of the recording.
   void guarded(const std::function<void()>& action) noexcept;
 
+  void run_ticks();
+  void detach_now();
+
   // The rest hold `control_`.
   void tick();
+  void begin_round_if_due();
   void begin_burst();
   void end_burst(CUcontext context);
   void attach();
@@ -100,6 +130,10 @@ class Session {
   std::atomic<int> threads_in_cupti_ = 0;  // Of the program's, which ask it for a stream's number.
   std::atomic<bool> has_handled_sigterm_ = false;
   std::atomic<bool> has_faulted_ = false;
+  std::atomic<CUcontext> context_ = nullptr;  // Of the latest traced call.
+  bool awaits_mark_;
+
+  std::jthread ticks_;
 };
 
 }  // namespace gpuscope::injection

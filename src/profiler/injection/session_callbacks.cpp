@@ -1,7 +1,9 @@
 // What a session does as CUPTI calls it, mostly on the program's own threads.
 
 #include <cerrno>
+#include <chrono>
 #include <span>
+#include <utility>
 
 #include "base/on_exit.hpp"
 #include "profiler/injection/session.hpp"
@@ -18,11 +20,11 @@ bool has_succeeded(const CUpti_CallbackData& call) {
 
 void Session::on_call(void* /*self*/, CUpti_CallbackDomain /*domain*/, CUpti_CallbackId id,
                       const void* data) {
-  Session* const self = the_session();
-  if (self == nullptr || is_own_thread()) {
+  const Use self;
+  if (!self || is_own_thread()) {
     return;
   }
-  const Watched* const function = self->attachment_->watched(id);
+  const Watched* const function = self->attachment_ ? self->attachment_->watched(id) : nullptr;
   if (function == nullptr) {
     return;
   }
@@ -33,6 +35,10 @@ void Session::on_call(void* /*self*/, CUpti_CallbackDomain /*domain*/, CUpti_Cal
     if (role == Role::poll || role == Role::orders_streams) {
       if (call.callbackSite == CUPTI_API_EXIT && self->state_ == State::tracing) {
         self->on_brief_call(*function, call);
+      }
+    } else if (role >= Role::starts_profiling) {
+      if (call.callbackSite == CUPTI_API_EXIT && self->buffer_.settings().follows_marks) {
+        self->on_mark(role, call.context);
       }
     } else if (call.callbackSite == CUPTI_API_EXIT) {
       self->note_allocation(*function, call);
@@ -52,7 +58,7 @@ void Session::on_call(void* /*self*/, CUpti_CallbackDomain /*domain*/, CUpti_Cal
 }
 
 void Session::on_allocator_report(const AllocatorReport& report) {
-  if (Session* const self = the_session()) {
+  if (const Use self; self) {
     const int saved_errno = errno;
     try {
       self->allocations_.on_pytorch(report);
@@ -102,6 +108,29 @@ void Session::note_wait(const Watched& function, const CUpti_CallbackData& call,
   }
 }
 
+// As Nsight Systems does by default, it follows the first pair of marks alone.
+void Session::on_mark(Role role, CUcontext context) {
+  const std::unique_lock lock(control_, std::chrono::seconds(2));
+  if (!lock || state_ >= State::leaving || awaits_mark_ != (role == Role::starts_profiling)) {
+    return;
+  }
+  guarded([&] {
+    if (std::exchange(awaits_mark_, false)) {
+      buffer_.note(Kind::marked, {buffer_.now_ns()});
+      begin_round_if_due();
+      buffer_.flush();
+    } else {
+      captures_.run_between([&] { return attachment_->drain(context); });
+      // The session stops at a tick, once the last window's operators have been written.
+      if (state_.exchange(State::quiet) == State::tracing) {
+        attachment_->activities().pause();
+        buffer_.note(Kind::end, {buffer_.now_ns()});
+      }
+      buffer_.end_by(buffer_.now_ns());
+    }
+  });
+}
+
 void Session::note_work(const Watched& function, const CUpti_CallbackData& call, CallTime time) {
   if (!has_succeeded(call)) {
     return;
@@ -112,9 +141,9 @@ void Session::note_work(const Watched& function, const CUpti_CallbackData& call,
   launch.stack = time.stack;
   shapes_.on_launch(launch);
   if (launch.function != 0 && captures_.is_open()) {
-    buffer_.note(Kind::captured,
-                 {buffer_.correlation(call.correlationId), static_cast<std::int64_t>(launch.blocks),
-                  static_cast<std::int64_t>(launch.threads)});
+    buffer_.note(Kind::captured, {RecordBuffer::correlation(call.correlationId),
+                                  static_cast<std::int64_t>(launch.blocks),
+                                  static_cast<std::int64_t>(launch.threads)});
   }
 }
 
@@ -133,6 +162,8 @@ void Session::on_return(const Watched& function, const CUpti_CallbackData& call)
       guarded([&] { leave(call.context); });
     }
   } else if (state_ == State::tracing) {
+    context_.store(call.context != nullptr ? call.context : context_.load(),
+                   std::memory_order_relaxed);
     if (const std::optional<CallTime> time = calls_.leave(role, call)) {
       note_wait(function, call, *time);
       note_work(function, call, *time);
@@ -153,7 +184,7 @@ void Session::on_return(const Watched& function, const CUpti_CallbackData& call)
 
 void Session::on_buffer_wanted(std::uint8_t** buffer, std::size_t* bytes, std::size_t* records) {
   std::span<std::uint8_t> lent;
-  if (Session* const self = the_session(); self != nullptr && self->attachment_) {
+  if (const Use self; self && self->attachment_) {
     try {
       lent = self->attachment_->activities().lend();
     } catch (const std::exception&) {
@@ -167,7 +198,7 @@ void Session::on_buffer_wanted(std::uint8_t** buffer, std::size_t* bytes, std::s
 
 void Session::on_buffer_filled(CUcontext /*context*/, std::uint32_t /*stream*/,
                                std::uint8_t* buffer, std::size_t bytes, std::size_t filled_bytes) {
-  if (Session* const self = the_session(); self != nullptr && self->attachment_) {
+  if (const Use self; self && self->attachment_) {
     try {
       const std::size_t dropped = self->attachment_->activities().take_dropped();
       // Each attachment begins by dropping a record or two, before the steps that count.

@@ -35,7 +35,7 @@ ShapeWindows::ShapeWindows(RecordBuffer& buffer, Calls& calls, const Hooks& hook
 void ShapeWindows::start() {
   if (buffer_->settings().shapes) {
     const std::scoped_lock lock(mutex_);
-    os::start_quiet_thread([this] { run(); }).detach();
+    thread_ = os::start_quiet_thread([this] { run(); });
     state_ = State::idle;
   }
 }
@@ -142,7 +142,7 @@ void ShapeWindows::run() {
 
 void ShapeWindows::serve(Lock& lock) {
   Ns retry_ns = 0;
-  while (!is_finishing_ && buffer_->now_ns() < buffer_->settings().to_ns) {
+  while (!is_finishing_ && buffer_->now_ns() < buffer_->end_ns()) {
     if (wants_release_) {
       unlocked(lock, [&] { collect(); });
       wants_release_ = false;
@@ -172,7 +172,7 @@ void ShapeWindows::serve(Lock& lock) {
 
 bool ShapeWindows::open_window() {
   const Ns from_ns = buffer_->now_ns();
-  if (from_ns + kTimeToWriteNs >= buffer_->settings().to_ns) {
+  if (from_ns + kTimeToWriteNs >= buffer_->end_ns()) {
     return false;
   }
   const PytorchProbe::Answer answer = probe_.check(is_for_capture_.exchange(false));
@@ -208,7 +208,7 @@ void ShapeWindows::keep_open(Lock& lock) {
   const auto is_over = [&] {
     const Ns now_ns = buffer_->now_ns();
     return state_ == State::complete || is_finishing_ || wants_release_ || !hooks_.is_tracing() ||
-           now_ns + kTimeToWriteNs >= buffer_->settings().to_ns ||
+           now_ns + kTimeToWriteNs >= buffer_->end_ns() ||
            (schedule_.is_overdue(now_ns) && !hooks_.is_capturing());
   };
   for (std::size_t launches = 0; !changed_.wait_for(lock, kWindowPoll, is_over);) {
@@ -267,7 +267,7 @@ bool ShapeWindows::is_time_to_collect() const {
   const Ns now_ns = buffer_->now_ns();
   const recording::Settings& settings = buffer_->settings();
   return paused_ns_ &&
-         (now_ns + 2 * kTimeToWriteNs >= settings.to_ns ||
+         (now_ns + 2 * kTimeToWriteNs >= buffer_->end_ns() ||
           (schedule_.is_repeating() && now_ns - *paused_ns_ >= kLaterNs / settings.haste));
 }
 

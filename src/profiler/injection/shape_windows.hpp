@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "profiler/injection/calls.hpp"
@@ -34,6 +35,7 @@ class ShapeWindows {
 
   // Otherwise CUPTI has to stay attached, or PyTorch's profiler would take it.
   bool is_idle() const { return state_ == State::idle || state_ == State::ended; }
+  bool has_ended() const { return state_ == State::ended; }
 
   // These three write what has been recorded, and only the last allows more windows. Call them
   // without the GIL.
@@ -90,6 +92,8 @@ class ShapeWindows {
   bool is_pytorch_ = false;
   std::optional<Ns> paused_ns_;  // Set while PyTorch holds a window's records.
   bool may_probe_ = true;
+
+  std::jthread thread_;
 };
 
 }  // namespace gpuscope::injection

@@ -77,7 +77,7 @@ void record_wait(const WaitFunction& function, const CUpti_CallbackData& call, C
           ? stream_number(*arguments.stream, function.has_per_thread_default, call.context, cupti)
           : 0;
   const auto event = reinterpret_cast<std::intptr_t>(arguments.event);
-  const std::int64_t correlation = buffer.correlation(call.correlationId);
+  const std::int64_t correlation = RecordBuffer::correlation(call.correlationId);
   buffer.write(recording::Lane::calls, [&](recording::Writer& writer) {
     if (function.waiter) {
       writer.add(Kind::wait, {time.start_ns, correlation, event, time.length_ns,

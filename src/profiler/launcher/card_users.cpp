@@ -42,19 +42,22 @@ OwnProcesses find_own(const std::vector<int>& program, const std::set<int>& reco
 }
 
 // NVML is closed again when it returns, so the program inherits nothing of it.
-std::map<std::string, CardCensus> first_census(bool is_a_rank) {
+std::map<std::string, CardCensus> first_census(bool is_a_rank, const OwnProcesses& running) {
   const auto watches = gpu::watch_cards();
   gpu::wait_out_earlier_work([&] {
-    return std::ranges::count_if(watches, [](const auto& watch) {
-             watch->read_use();
-             return gpu::is_busy_with_others(watch->state().utilization.value_or(0),
-                                             watch->draws_a_desktop());
-           }) > 0;
+    return std::ranges::count_if(watches,
+                                 [](const auto& watch) {
+                                   watch->read_use();
+                                   return gpu::is_busy_with_others(
+                                       watch->state().utilization.value_or(0),
+                                       watch->draws_a_desktop());
+                                 }) > 0 &&
+           running.with_cuda == 0;
   });
   std::vector<CardListing> listings;
   std::ranges::transform(watches, std::back_inserter(listings),
                          [](const auto& watch) { return list_processes(*watch); });
-  const OwnProcesses ranks = find_own({}, {}, is_a_rank);
+  const OwnProcesses ranks = running.with_cuda > 0 ? running : find_own({}, {}, is_a_rank);
   std::map<std::string, CardCensus> cards;
   for (std::size_t at = 0; at < watches.size(); ++at) {
     cards.try_emplace(listings[at].uuid, listings[at], watches[at]->state().utilization,
@@ -69,10 +72,18 @@ bool has_cuda_without_recorder(int process) {
   return !process_file_has(process, "environ", "CUDA_INJECTION64_PATH=") && has_cuda(process);
 }
 
-CardUsers::CardUsers(bool is_a_rank) : is_a_rank_(is_a_rank) {
+CardUsers::CardUsers(bool is_a_rank) : is_a_rank_(is_a_rank) { take_first_census(); }
+
+CardUsers::CardUsers(const std::vector<int>& running)
+    : is_late_(true), own_{{running.begin(), running.end()}, static_cast<int>(running.size())} {
+  take_first_census();
+}
+
+void CardUsers::take_first_census() {
   // NVML can hang on a failed card that the program does not even use.
   constexpr std::chrono::seconds kPatience{10};
-  std::packaged_task census([is_a_rank] { return first_census(is_a_rank); });
+  std::packaged_task census(
+      [is_a_rank = is_a_rank_, own = own_] { return first_census(is_a_rank, own); });
   auto cards = census.get_future();
   // No thread that NVML starts may take a signal either.
   std::jthread thread = os::start_quiet_thread([task = std::move(census)]() mutable { task(); });
@@ -97,13 +108,15 @@ std::vector<CardListing> CardUsers::take_posted() {
   return std::exchange(posted_, {});
 }
 
-void CardUsers::count(const std::vector<CardListing>& listings, const os::Program& program,
+void CardUsers::count(const std::vector<CardListing>& listings, const ProcessList& processes,
                       const std::set<int>& recorders) {
   // Finding them reads all of /proc.
   if (std::ranges::any_of(listings, [&](const CardListing& listing) {
         return cards_.contains(listing.uuid) && cards_.at(listing.uuid).has_changed(listing);
       })) {
-    OwnProcesses now = find_own(program.processes(), recorders, is_a_rank_);
+    OwnProcesses now = find_own(processes(), recorders, is_a_rank_);
+    // Such a program has none of our variables, by which a forked worker is known.
+    now.with_cuda = is_late_ ? static_cast<int>(recorders.size()) : now.with_cuda;
     // One that has ended is listed until the driver has freed its memory.
     now.ids.merge(own_.ids);
     own_ = std::move(now);

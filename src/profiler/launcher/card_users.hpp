@@ -1,28 +1,33 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "base/os/program.hpp"
 #include "profiler/launcher/card_census.hpp"
 
 namespace gpuscope::launcher {
+
+// Lists a program's processes, parents first. It reads all of /proc.
+using ProcessList = std::function<std::vector<int>()>;
 
 // Who uses each of the machine's cards, before the program and while it runs.
 class CardUsers {
  public:
   // Call it before the program starts. It knows of no card where NVML is missing or hangs.
   explicit CardUsers(bool is_a_rank);
+  // For a program of which these processes use CUDA already.
+  explicit CardUsers(const std::vector<int>& running);
 
   // From any thread.
   void post(CardListing listing);
   std::vector<CardListing> take_posted();
 
   // `recorders` are all the program's processes that had started CUDA when the listings were made.
-  void count(const std::vector<CardListing>& listings, const os::Program& program,
+  void count(const std::vector<CardListing>& listings, const ProcessList& processes,
              const std::set<int>& recorders);
 
   // Only of the cards that the program used: who is on the others is no business of its report.
@@ -30,7 +35,10 @@ class CardUsers {
              recording::Writer& writer) const;
 
  private:
-  bool is_a_rank_;
+  void take_first_census();
+
+  bool is_a_rank_ = false;
+  bool is_late_ = false;
   std::map<std::string, CardCensus> cards_;
   OwnProcesses own_;
   std::mutex posting_;

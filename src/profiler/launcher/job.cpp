@@ -1,23 +1,21 @@
 #include "profiler/launcher/job.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "base/errors.hpp"
 #include "base/on_exit.hpp"
 #include "base/os/clock.hpp"
-#include "base/os/library.hpp"
 #include "base/os/process.hpp"
 #include "base/os/scratch.hpp"
 #include "base/os/tool.hpp"
 #include "base/text.hpp"
-#include "gpu/library_folders.hpp"
 #include "profiler/format/settings.hpp"
 #include "profiler/launcher/card_users.hpp"
 #include "profiler/launcher/folder.hpp"
 #include "profiler/launcher/program_secrets.hpp"
+#include "profiler/launcher/recorder_settings.hpp"
 #include "profiler/launcher/utilization_log.hpp"
 #include "profiler/launcher/watcher.hpp"
 
@@ -67,10 +65,28 @@ void stop_program(os::Program& program) {
   wait_for_end(program);
 }
 
+bool runs_until_window(os::Program& program, const Job& job, double origin_s, Watcher& watcher) {
+  if (!job.follows_marks) {
+    return job.delay_ns == 0 || runs_until(program, origin_s + in_s(job.delay_ns));
+  }
+  while (!watcher.has_seen_mark() && !program.wait(0.005)) {
+  }
+  return watcher.has_seen_mark();
+}
+
+void watch_window(os::Program& program, const Job& job, double end_s, Watcher& watcher) {
+  const ProcessList processes = [&] { return program.processes(); };
+  while (os::monotonic_s() < end_s && !program.wait(watcher.look(processes)) &&
+         !(job.is_done && job.is_done()) && !watcher.marked_recorders_are_done()) {
+    watcher.note_interrupts(program.interrupts());
+  }
+  watcher.note_interrupts(program.interrupts());
+}
+
 void await_recorders(os::Program& program, Watcher& watcher) {
   const double latest_s = os::monotonic_s() + 3;
   while (os::monotonic_s() < latest_s && !program.wait(0.05) &&
-         !watcher.recorders_are_done(program)) {
+         !watcher.recorders_are_done([&] { return program.processes(); })) {
   }
 }
 
@@ -83,51 +99,6 @@ void warn_of_survivors(os::Program& program, const Job& job, Captured& captured)
         left.size() == 1 ? "a process" : fmt::format("{} processes", left.size()),
         job.folder.string()));
   }
-}
-
-void add_log(std::optional<UtilizationLog>& log, const Job& job, Captured& captured) {
-  if (log) {
-    std::ranges::copy(log->stop(), std::back_inserter(captured.warnings));
-  }
-  if (std::error_code absent; fs::exists(job.folder / kLogName, absent)) {
-    captured.files.push_back(job.folder / kLogName);
-  }
-}
-
-recording::Settings settings_of(const Job& job) {
-  const std::optional<std::string> haste = os::environment_variable("GPUSCOPE_BURST_DIVISOR");
-  return {fs::absolute(job.folder / recording::kFileName).string(),
-          recording::wall_clock_ns(),
-          job.delay_ns,
-          job.duration_ns ? job.delay_ns + *job.duration_ns : INT64_MAX,
-          job.full,
-          std::clamp<std::int64_t>(parse_integer(haste.value_or("")).value_or(1), 1, 1000),
-          job.shapes};
-}
-
-// For a program that brings none.
-std::string folders_with_cupti() {
-  std::vector<std::string> folders;
-  gpu::search_nvidia_folders([&](const fs::path& folder) {
-    std::error_code absent;
-    if (!folder.empty() && (fs::exists(folder / "libcupti.so.12", absent) ||
-                            fs::exists(folder / "libcupti.so.13", absent))) {
-      folders.push_back(folder);
-    }
-    return false;
-  });
-  return fmt::format("{}", fmt::join(folders, ":"));
-}
-
-os::Variables injecting(const recording::Settings& settings) {
-  const fs::path recorder = os::own_library_folder() / "gpuscope-recorder.so";
-  if (!fs::exists(recorder)) {
-    throw UsageError(fmt::format("{:?} is missing; install gpuscope again", recorder.string()));
-  }
-  return {{"CUDA_INJECTION64_PATH", recorder.string()},
-          {"NVTX_INJECTION64_PATH", recorder.string()},
-          {"GPUSCOPE_CUPTI_FOLDERS", folders_with_cupti()},
-          {recording::kSettingsVariable, recording::to_text(settings)}};
 }
 
 std::vector<std::string> under_nsys(const Job& job, const fs::path& report) {
@@ -145,11 +116,24 @@ std::vector<std::string> under_nsys(const Job& job, const fs::path& report) {
     words.push_back(fmt::format("--duration={}", whole_s(*job.duration_ns)));
     words.emplace_back(job.stops ? "--kill=sigterm" : "--kill=none");
   }
+  if (job.follows_marks) {
+    words.emplace_back("--capture-range=cudaProfilerApi");
+    words.emplace_back(job.stops ? "--kill=sigterm" : "--capture-range-end=stop");
+  }
   words.insert(words.end(), job.command.begin(), job.command.end());
   return words;
 }
 
 }  // namespace
+
+void add_log(std::optional<UtilizationLog>& log, const fs::path& folder, Captured& captured) {
+  if (log) {
+    std::ranges::copy(log->stop(), std::back_inserter(captured.warnings));
+  }
+  if (std::error_code absent; fs::exists(folder / kLogName, absent)) {
+    captured.files.push_back(folder / kLogName);
+  }
+}
 
 fs::path require_nsys() {
   const std::optional<fs::path> nsys = os::find_nvidia_tool("nsys");
@@ -164,7 +148,7 @@ fs::path require_nsys() {
 os::Ending record(const Job& job, const OnCaptured& on_captured) {
   CardUsers card_users(job.rank.has_value());
   const double origin_s = os::monotonic_s();
-  const recording::Settings settings = settings_of(job);
+  const recording::Settings settings = settings_of(job, recording::Start::launched);
   os::Program::Options options = job.program;
   options.variables.merge(injecting(settings));
   HangWatch hang_watch(job.on_hang_notice);
@@ -181,21 +165,20 @@ os::Ending record(const Job& job, const OnCaptured& on_captured) {
 
   Captured captured{{job.folder / recording::kFileName}};
   std::optional<UtilizationLog> log;
-  const double end_s = origin_s + in_s(settings.to_ns);
   std::optional<os::Ending> ending;
   try {
-    if (job.delay_ns == 0 || runs_until(program, origin_s + in_s(job.delay_ns))) {
+    if (runs_until_window(program, job, origin_s, watcher)) {
       has_begun = true;
       log.emplace(job.folder / kLogName, origin_s, &card_users, &hang_watch.card_loads());
-      while (os::monotonic_s() < end_s && !program.wait(watcher.look(program)) &&
-             !(job.is_done && job.is_done())) {
-      }
-      watcher.note_interrupts(program);
-      add_log(log, job, captured);
+      watch_window(program, job, origin_s + in_s(settings.to_ns), watcher);
+      add_log(log, job.folder, captured);
     } else {
-      captured = {{}, {"the program ended before --delay had passed, so nothing was recorded"}};
+      captured = {
+          {},
+          {fmt::format("the program ended before {}, so nothing was recorded",
+                       job.follows_marks ? "it called cudaProfilerStart" : "--delay had passed")}};
     }
-    if (!job.is_done) {
+    if (!job.is_done && !job.follows_marks) {
       await_recorders(program, watcher);
     }
     if (has_begun && program.wait(0)) {
@@ -241,7 +224,7 @@ os::Ending record_with_nsys(const Job& job, const OnCaptured& on_captured) {
   const os::Ending ending = wait_for_end(*nsys);
   nsys.reset();
   Captured captured;
-  add_log(log, job, captured);
+  add_log(log, job.folder, captured);
   if (std::error_code absent; fs::exists(report, absent)) {
     captured.files.insert(captured.files.begin(), report);
   } else {

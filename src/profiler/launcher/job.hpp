@@ -23,6 +23,7 @@ struct Job {
   os::Program::Options program;
   std::optional<os::Rank> rank;
   bool shapes = true;
+  bool follows_marks = false;  // In place of a delay and a duration.
   OnHangNotice on_hang_notice = [](const HangNotice& /*notice*/) {};
   // If given, it is asked again and again. No process of the program outlives its "yes", or the
   // first of them.
@@ -35,6 +36,12 @@ struct Captured {
   std::optional<os::Ending> ending;  // For a capture that does not hold it.
   bool is_update = false;
 };
+
+class UtilizationLog;
+
+// Ends the log, if there is one, and adds its file and its warnings.
+void add_log(std::optional<UtilizationLog>& log, const std::filesystem::path& folder,
+             Captured& captured);
 
 // Called as soon as the capture is complete. If the program runs on, it is called again with an
 // update once that has ended. It must not throw.

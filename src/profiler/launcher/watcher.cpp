@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,29 +40,40 @@ Watcher::Watcher(recording::Settings settings, const std::vector<std::string>& c
       hang_watch_(&hang_watch) {
   const std::string first_line =
       fmt::format("{}{}", output::kRecordingMark, recording::kVersionLine);
-  writer_.add(Kind::run,
-              {settings_.from_ns, 1, rank ? rank->number : 0, rank ? rank->count : 0,
-               settings_.origin_ns, hang_watch.divisor()},
-              ended_by_nuls(os::describe_host().name,
-                            output::mask_command(command, output::Origin::running).words));
+  writer_.add(
+      Kind::run,
+      {settings_.from_ns, 1, rank ? rank->number : 0, rank ? rank->count : 0, settings_.origin_ns,
+       hang_watch.divisor(), static_cast<std::int64_t>(settings_.start)},
+      ended_by_nuls(os::describe_host().name,
+                    output::mask_command(command, output::Origin::running).words));
   output::write(settings_.file, output::Format::recording, first_line + writer_.take());
   file_ = os::Descriptor(::open(settings_.file.c_str(), O_RDONLY | O_CLOEXEC));
   ::lseek(file_.get(), std::ssize(first_line), SEEK_SET);
+  if (settings_.start != recording::Start::launched) {
+    ::flock(file_.get(), LOCK_EX);
+  }
 }
 
 void Watcher::note(const recording::Record& record) {
   hang_watch_->read(record);
   if (record.kind == Kind::process) {
     recorders_.insert(record.process);
+    with_cuda_.insert(record.process);
+    awaited_.insert(record.process);
     stopped_.erase(record.process);
     next_census_ns_ = 0;
   } else if (record.kind == Kind::stop) {
     stopped_.insert(record.process);
+  } else if (record.kind == Kind::marked) {
+    marked_.insert(record.process);
   } else if (record.kind == Kind::device && record.words().size() > 1) {
     used_cards_.insert(record.words()[1]);
   } else if (record.kind == Kind::name && record.text.starts_with('/') &&
              stacks::is_bare_address(record.text)) {
     native_frames_.add(std::string(record.text));
+  } else if (record.kind == Kind::name && settings_.start == recording::Start::block &&
+             contains_any(record.text, {"): "})) {
+    python_frames_.emplace(record.text);
   }
 }
 
@@ -73,10 +85,10 @@ void Watcher::catch_up() {
 }
 
 // Until some process starts CUDA, the first few stand for the program.
-void Watcher::choose_processes(const os::Program& program) {
+void Watcher::choose_processes(const ProcessList& processes) {
   constexpr std::size_t kMostWithoutCuda = 4;
-  std::vector<int> chosen = program.processes();
-  const auto records = [&](int process) { return recorders_.contains(process); };
+  std::vector<int> chosen = processes();
+  const auto records = [&](int process) { return with_cuda_.contains(process); };
   if (std::ranges::any_of(chosen, records)) {
     std::erase_if(chosen, std::not_fn(records));
   } else {
@@ -92,32 +104,71 @@ void Watcher::choose_processes(const os::Program& program) {
   }
 }
 
-void Watcher::note_interrupts(const os::Program& program) {
-  if (std::exchange(interrupts_, program.interrupts()) < program.interrupts()) {
+void Watcher::note_interrupts(int count) {
+  if (std::exchange(interrupts_, count) < count) {
     writer_.add(Kind::interrupt, {now_ns()});
   }
 }
 
-double Watcher::look(const os::Program& program) {
-  note_interrupts(program);
+void Watcher::join(int process) {
+  with_cuda_.insert(process);
+  writer_.add(Kind::joined,
+              {now_ns(), process, os::number_in_environment(process, "RANK").value_or(-1) + 1});
+}
+
+void Watcher::rename_source(const std::string& file, const std::string& name) {
+  flush();
+  catch_up();
+  const std::string start = file + "(";
+  for (auto frame = python_frames_.lower_bound(start);
+       frame != python_frames_.end() && frame->starts_with(start); ++frame) {
+    writer_.add(Kind::symbol, {}, ended_by_nuls(*frame, {name + frame->substr(file.size())}));
+  }
+}
+
+void Watcher::end_recorders() { ::flock(file_.get(), LOCK_UN); }
+
+bool Watcher::has_seen_mark() {
+  catch_up();
+  return !marked_.empty();
+}
+
+bool Watcher::marked_recorders_are_done() const {
+  return !marked_.empty() && std::ranges::includes(stopped_, marked_);
+}
+
+// With no recorder or no kernel to name its card, a process is known by NVML's list.
+void Watcher::note_cards_in(const std::vector<CardListing>& listings) {
+  for (const CardListing& listing : listings) {
+    if (settings_.start == recording::Start::attached && listing.processes &&
+        std::ranges::any_of(*listing.processes, [&](const gpu::ListedProcess& process) {
+          return with_cuda_.contains(process.id);
+        })) {
+      used_cards_.insert(listing.uuid);
+    }
+  }
+}
+
+double Watcher::look(const ProcessList& processes) {
   if (now_ns() >= next_chores_ns_) {
     flush();
     // A recorder reports before its process can have a context, so the listings are taken first.
     const std::vector<CardListing> listings = card_users_->take_posted();
     catch_up();
-    card_users_->count(listings, program, recorders_);
-    hang_watch_->look(now_ns(), logs_, recorders_, built_ins_, writer_);
+    card_users_->count(listings, processes, with_cuda_);
+    note_cards_in(listings);
+    hang_watch_->look(now_ns(), logs_, with_cuda_, built_ins_, writer_);
     next_chores_ns_ = now_ns() + kSecondNs / 5;
   }
   if (now_ns() >= next_census_ns_) {
-    choose_processes(program);
-    next_census_ns_ = now_ns() + (recorders_.empty() ? kSecondNs / 2 : 5 * kSecondNs);
+    choose_processes(processes);
+    next_census_ns_ = now_ns() + (with_cuda_.empty() ? kSecondNs / 2 : 5 * kSecondNs);
   }
   const std::int64_t start_ns = now_ns();
   for (auto& [process, log] : logs_) {
-    log.sample(settings_.origin_ns, recorders_.contains(process), built_ins_, writer_);
+    log.sample(settings_.origin_ns, with_cuda_.contains(process), built_ins_, writer_);
     if (const std::optional<std::string> trouble = log.trouble();
-        trouble && recorders_.contains(process)) {
+        trouble && with_cuda_.contains(process)) {
       warn(*trouble);
     }
   }
@@ -128,11 +179,12 @@ double Watcher::look(const os::Program& program) {
          std::uniform_real_distribution(0.5, 1.5)(jitter_);
 }
 
-bool Watcher::recorders_are_done(const os::Program& program) {
+bool Watcher::recorders_are_done(const ProcessList& processes) {
   catch_up();
-  return std::ranges::none_of(program.processes(), [&](int process) {
-    return recorders_.contains(process) && !stopped_.contains(process);
-  });
+  return std::ranges::includes(stopped_, awaited_) ||
+         std::ranges::none_of(processes(), [&](int process) {
+           return awaited_.contains(process) && !stopped_.contains(process);
+         });
 }
 
 void Watcher::warn(const std::string& warning) {
@@ -158,8 +210,9 @@ std::optional<std::string> Watcher::close(const std::optional<os::Ending>& endin
   }
   write_symbols(native_frames_.frames(), writer_);
   card_users_->write(used_cards_, settings_.origin_ns, writer_);
-  const bool has_missed = recorders_.empty() && !unreached_.empty();
-  if (has_missed) {
+  const bool is_late = settings_.start != recording::Start::launched;
+  const bool has_missed = recorders_.empty() && (is_late || !unreached_.empty());
+  if (has_missed && !is_late) {
     warn(
         "a process used CUDA but was started with an emptied environment, and so without the "
         "recorder; pass the variables on, or profile that command itself");

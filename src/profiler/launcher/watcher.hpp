@@ -27,13 +27,28 @@ class Watcher {
           const std::optional<os::Rank>& rank, CardUsers& card_users, HangWatch& hang_watch);
 
   // Samples once, and gives the time until it wants to again.
-  double look(const os::Program& program);
+  double look(const ProcessList& processes);
 
-  // Marks the time of a signal that asks the program to end. look() does so too.
-  void note_interrupts(const os::Program& program);
+  // Marks the time at which the count of signals that ask the program to end has risen.
+  void note_interrupts(int count);
+
+  // For a process that had started CUDA before the recording began.
+  void join(int process);
+  void await_recorder(int process) { awaited_.insert(process); }
+  void warn(const std::string& warning);
+
+  // Frames in this file are shown under that name.
+  void rename_source(const std::string& file, const std::string& name);
+
+  // Of a recording that did not begin with the program. They take about a second.
+  void end_recorders();
 
   // Whether every recorder that still runs has written its last.
-  bool recorders_are_done(const os::Program& program);
+  bool recorders_are_done(const ProcessList& processes);
+
+  // Whether a process has called cudaProfilerStart, and all that have are done.
+  bool has_seen_mark();
+  bool marked_recorders_are_done() const;
 
   // Ends the file with how the program ended, if it has, and gives a warning if it could not be
   // written.
@@ -46,8 +61,8 @@ class Watcher {
   std::int64_t now_ns() const { return recording::wall_clock_ns() - settings_.origin_ns; }
   void note(const recording::Record& record);
   void catch_up();
-  void choose_processes(const os::Program& program);
-  void warn(const std::string& warning);
+  void choose_processes(const ProcessList& processes);
+  void note_cards_in(const std::vector<CardListing>& listings);
   void flush();
 
   recording::Settings settings_;
@@ -58,6 +73,10 @@ class Watcher {
 
   CardUsers* card_users_;
   HangWatch* hang_watch_;
+  std::set<int> with_cuda_;  // The recorders, and those that have joined.
+  std::set<int> awaited_;    // The recorders, and those that have been told to start.
+  std::set<int> marked_;
+  std::set<std::string> python_frames_;  // Of a block.
   int interrupts_ = 0;
   std::set<std::string> used_cards_;
   std::set<int> recorders_;

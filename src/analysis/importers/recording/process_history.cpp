@@ -79,6 +79,11 @@ void ProcessHistory::read_from_recorder(const recording::Record& record) {
   }
 }
 
+void ProcessHistory::join(const recording::Record& record) {
+  has_started_cuda_ = state_.uses_gpu = state_.was_running_before = true;
+  state_.rank = record[2] > 0 ? std::optional(small(record[2] - 1)) : state_.rank;
+}
+
 void ProcessHistory::read_name(const recording::Record& record) {
   if (record.lane == recording::Lane::gpu) {
     state_.gpu.uses_nccl = state_.gpu.uses_nccl || record.text.starts_with("nccl");

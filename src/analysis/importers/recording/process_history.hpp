@@ -22,6 +22,8 @@ class ProcessHistory {
   ProcessHistory(int id, Ns second_ns);
 
   void read_from_recorder(const recording::Record& record);
+  // It was at work before the recording began, and may hang by now.
+  void join(const recording::Record& record);
   void read_sample(const recording::Record& record, const SampledStacks& stacks);
   void read_host_load(const recording::Record& record);
   void read_child(const recording::Record& record, const SampledStacks& stacks);

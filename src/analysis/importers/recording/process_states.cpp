@@ -41,6 +41,9 @@ void ProcessStates::read_from_watcher(const recording::Record& record) {
       epoch_ns_ = std::clamp<Ns>(record[4], 0, kLatestTimeNs);
       second_ns_ = 1000 * kMillisecond / std::clamp<Ns>(record[5], 1, recording::kMostHangDivisor);
       break;
+    case Kind::joined:
+      process(record[1]).history.join(record);
+      break;
     case Kind::sample:
       process(record[1]).history.read_sample(record, stacks_);
       advance(record[0]);

@@ -402,6 +402,8 @@ void RecordedProcess::finish(const std::string& file, Recorded run, Span window,
   recorded_.command = std::move(run.command);
   recorded_.host = std::move(run.host);
   recorded_.ending = run.ending;
+  recorded_.began_late = run.began_late;
+  recorded_.was_attached = run.was_attached;
   recorded_.process = id_;
   recorded_.card_users = std::move(run.card_users);
   for (StackSample& sample : recorded_.stack_samples) {

@@ -15,6 +15,7 @@
 #include "analysis/trace/limits.hpp"
 #include "base/output/secrets.hpp"
 #include "base/text.hpp"
+#include "profiler/format/settings.hpp"
 
 namespace gpuscope::trace {
 namespace {
@@ -45,6 +46,8 @@ class RecordingReader {
       if (warnings_.size() < kMostWarnings) {
         warnings_.emplace(shortened(record.text, 500), record.lane != recording::Lane::watcher);
       }
+    } else if (record.kind == Kind::marked) {
+      read_mark(record);
     } else if (record.lane != recording::Lane::watcher) {
       process(record.process).read(record, ids);
     } else if (record.kind == Kind::sample) {
@@ -72,7 +75,7 @@ class RecordingReader {
       const bool died_young = std::ranges::any_of(
           processes_, [&](const auto& one) { return one.second.died_young(window.end_ns); });
       std::move(most->second).finish(file, run_, window, trace);
-      trace.timelines.back().hints_at_untraced_gpu |= may_have_missed_;
+      trace.timelines.back().hints_at_untraced_gpu |= may_have_missed_ || run_.was_attached;
       trace.timelines.back().cut_short = !is_closed_ || lost_bytes > 0 || died_young;
       note_losses(std::span(&trace.timelines.back(), 1), lost_bytes);
       number_ranks(std::span(&trace.timelines.back(), 1));
@@ -102,6 +105,14 @@ class RecordingReader {
     return one;
   }
 
+  // The first process to make it opens the window.
+  void read_mark(const recording::Record& record) {
+    if (const Ns time_ns = std::clamp<Ns>(record[0], 1, kLongestRecordNs);
+        window_ && !is_closed_ && (window_->start_ns == 0 || time_ns < window_->start_ns)) {
+      window_ = {time_ns, time_ns};
+    }
+  }
+
   void read_run(const recording::Record& record) {
     const Ns time_ns = std::clamp<Ns>(record[0], 0, kLongestRecordNs);
     if (const std::vector<std::string> words = record.words();
@@ -114,6 +125,8 @@ class RecordingReader {
       if (record[3] > 1) {
         rank_ = {small(record[2]), small(record[3])};
       }
+      run_.began_late = record[6] != 0;
+      run_.was_attached = record[6] == static_cast<std::int64_t>(recording::Start::attached);
       window_ = {time_ns, time_ns};
       // Earlier releases did not record it.
       started_ns_ = record[4] > 0 ? std::optional(record[4]) : std::nullopt;

@@ -1,0 +1,231 @@
+// How a session begins and ends, and how it meets the process's forks and its exit.
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+#include <tuple>
+
+#include "base/os/quiet_thread.hpp"
+#include "profiler/injection/own_process.hpp"
+#include "profiler/injection/python_api.hpp"
+#include "profiler/injection/python_exception.hpp"
+#include "profiler/injection/session.hpp"
+#include "profiler/injection/threads.hpp"
+
+namespace gpuscope::injection {
+
+using namespace std::chrono_literals;
+
+std::atomic<Session*>& Session::the_session() {
+  static std::atomic<Session*> session = nullptr;
+  return session;
+}
+
+std::atomic<int>& Session::users() {
+  static std::atomic<int> count = 0;
+  return count;
+}
+
+// A forked child has no session.
+template <auto kFunction>
+void Session::call_shapes() {
+  if (const Use self; self) {
+    (self->shapes_.*kFunction)();
+  }
+}
+
+Session::Session(const recording::Settings& settings)
+    : buffer_(settings),
+      calls_(buffer_),
+      captures_(buffer_),
+      shapes_(buffer_, calls_,
+              {.is_tracing = [] { return the_session().load()->is_tracing(); },
+               .is_capturing = [] { return the_session().load()->captures_.is_open(); },
+               .handlers = {call_shapes<&ShapeWindows::give_way>,
+                            call_shapes<&ShapeWindows::release_records>, before_kinetos_exit}}),
+      awaits_mark_(settings.follows_marks) {
+  buffer_.note(Kind::process, {buffer_.now_ns(), rank_of_process() + 1, ::getppid(),
+                               parent_runs_same_program() ? 1 : 0});
+  for (const std::string& name : switches_in_environment()) {
+    buffer_.note(Kind::setting, {}, name);
+  }
+}
+
+// False if it still records.
+bool Session::retire_earlier() {
+  Session* const earlier = the_session();
+  if (earlier == nullptr) {
+    return true;
+  }
+  // One whose watcher has just gone takes a moment to end.
+  for (int tries = 0; earlier->state_ < State::leaving || !earlier->shapes_.has_ended(); ++tries) {
+    if (tries == 200) {
+      return false;
+    }
+    std::this_thread::sleep_for(10ms);
+  }
+  if (const std::scoped_lock lock(earlier->control_);
+      earlier->state_.exchange(State::stopped) == State::leaving) {
+    earlier->attachment_->abandon(/*was_tracing=*/false);
+  }
+  the_session() = nullptr;
+  for (int tries = 0; tries < 2000; ++tries) {
+    if (users() == 0) {
+      delete earlier;  // NOLINT(cppcoreguidelines-owning-memory): callbacks reach it by a pointer.
+      break;
+    }
+    std::this_thread::sleep_for(1ms);
+  }
+  return true;
+}
+
+void Session::handle_forks_and_exits() {
+  // A forked child has neither the flushing thread nor a usable CUDA, and the locks may be held.
+  ::pthread_atfork(nullptr, nullptr, [] { the_session() = nullptr; });
+  call_at_python_exit(on_python_exit);
+  // Handlers run in reverse, so this one precedes CUPTI's own and the driver's.
+  std::ignore = ::on_exit(on_exit, nullptr);
+}
+
+void Session::start(const recording::Settings& settings, bool displaces_profiler) {
+  static std::mutex starting;
+  const bool is_late = settings.start != recording::Start::launched;
+  if (!is_late && the_session() != nullptr) {
+    return;
+  }
+  const std::unique_lock alone(starting, std::try_to_lock);
+  if (!alone || !retire_earlier()) {
+    RecordBuffer refusal(settings);
+    refusal.note(Kind::warning, {},
+                 "gpuscope is recording this process already; wait until it is done");
+    refusal.note(Kind::stop, {refusal.now_ns(), 1});
+    refusal.flush();
+    return;
+  }
+  // NOLINTNEXTLINE(cppcoreguidelines-owning-memory): callbacks reach it by a pointer.
+  Session* const self = the_session() = new Session(settings);
+  const std::scoped_lock first(self->control_);
+  self->guarded([&] {
+    if (displaces_profiler) {
+      self->attachment_ = std::make_unique<Attachment>(self->buffer_);
+      self->attachment_->displace_finished_profiler();
+    }
+    self->tick();
+    self->shapes_.start();
+    self->ticks_ = os::start_quiet_thread([self] { self->run_ticks(); });
+  });
+  static std::once_flag once;
+  std::call_once(once, handle_forks_and_exits);
+}
+
+void Session::run_ticks() {
+  is_own_thread() = true;
+  while (state_ < State::leaving) {
+    std::this_thread::sleep_for(kTick / std::min<std::int64_t>(buffer_.settings().haste, 10));
+    const std::scoped_lock lock(control_);
+    guarded([&] { tick(); });
+  }
+}
+
+void Session::end_block() {
+  const Use self;
+  if (!self || self->buffer_.settings().start != recording::Start::block) {
+    return;
+  }
+  // What the block has launched is a part of it. A kernel that hangs must not hold up its end.
+  bool is_idle = false;
+  for (int tries = 0;
+       tries < 50 && !is_idle && self->context_ != nullptr && !self->captures_.is_open(); ++tries) {
+    is_idle = self->attachment_->drain(self->context_) || self->state_ == State::stopped;
+  }
+  const Ns end_ns = self->buffer_.now_ns();
+  self->shapes_.finish();
+  self->buffer_.end_by(end_ns);
+  {
+    const std::scoped_lock lock(self->control_);
+    if (self->state_ < State::leaving) {
+      self->guarded([&] { self->stop(true); });
+    }
+  }
+  if (is_idle) {
+    self->detach_now();
+  }
+  const std::scoped_lock lock(self->control_);
+  if (self->state_.exchange(State::stopped) == State::leaving) {
+    self->attachment_->abandon(/*was_tracing=*/false);
+  }
+}
+
+// The program may start another profiler next. CUPTI is detached as a call returns, so this makes
+// one, on a thread whose current context is no matter to the program.
+void Session::detach_now() {
+  for (int tries = 0; tries < 70 && state_ == State::leaving; ++tries) {
+    os::start_quiet_thread([&] {
+      const Driver& driver = attachment_->driver();
+      if (!captures_.is_recent() && driver.cuCtxSetCurrent(context_) == CUDA_SUCCESS) {
+        std::ignore = driver.cuStreamSynchronize(nullptr);
+      }
+    }).join();
+    std::this_thread::sleep_for(state_ == State::leaving ? 10ms : 0ms);
+  }
+}
+
+// Kineto is PyTorch's profiler. Its destructors crash while it records, and in a forked child they
+// wait for ever for a thread of the parent's. So such a child skips the handlers that it inherited,
+// as multiprocessing's do.
+void Session::before_kinetos_exit(int status, void* /*unused*/) {
+  if (the_session() == nullptr) {
+    std::ignore = std::fflush(nullptr);
+    ::_exit(status);
+  }
+  without_gil(call_shapes<&ShapeWindows::finish_or_abandon>);
+}
+
+void Session::on_exit(int status, void* /*unused*/) {
+  const Use self;
+  if (!self) {
+    return;
+  }
+  self->shapes_.abandon();
+  if (const std::unique_lock lock(self->control_, 2s); lock) {
+    self->guarded([&] { self->stop(false); });
+  }
+  // A shell may hide it. It counts after the window too, as the command's own status does.
+  if (const auto low_byte = static_cast<std::uint8_t>(status);
+      low_byte != 0 && self->buffer_.settings().start == recording::Start::launched) {
+    try {
+      self->buffer_.note(Kind::exit,
+                         {low_byte, self->has_handled_sigterm_ || handles_sigterm() ? 1 : 0});
+      self->buffer_.flush();
+    } catch (const std::exception&) {
+      // The recording is full or gone, which is no matter for the program's output.
+      self->has_faulted_ = true;
+    }
+  }
+}
+
+void Session::on_python_exit() {
+  const Use self;
+  if (!self) {
+    return;
+  }
+  // No thread may ask for the GIL once Python is finalizing.
+  without_gil(call_shapes<&ShapeWindows::finish>);
+  const std::optional<Uncaught> uncaught = uncaught_exception(self->paths_);
+  // Written at once, since a failed job may hang or abort before its process exits.
+  if (uncaught && self->buffer_.now_ns() < self->buffer_.end_ns()) {
+    self->buffer_.note(Kind::exception, {}, uncaught->words);
+    if (const std::optional<MemoryError>& error = uncaught->memory_error) {
+      self->buffer_.note(Kind::out_of_memory, {error->requested_bytes, error->allowed_bytes});
+    }
+  }
+  // Python's tear-down is no part of the run.
+  self->allocations_.finish();
+  self->buffer_.flush();
+}
+
+}  // namespace gpuscope::injection

@@ -1,0 +1,218 @@
+"""`gpuscope profile --pid`, on the fake driver."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from harness import fake_libraries, found, refusal, until, write
+from profiled import FAKE_DRIVER, blamed, guilty, report, script
+
+STALLING = """
+    start_event_thread()
+    threading.Thread(target=lambda: (sys.stdin.read(), os._exit(7))).start()
+    print("ready", flush=True)
+    while True:
+        launch(b"work", 2000)
+        wait()
+        time.sleep(0.01)  # guilty
+    """
+# It ends when its input does, and says whether the diverted threads' sleeps were whole.
+STEADY = """
+    start_event_thread()
+    done, failures = threading.Event(), []
+    def sleep_in_turns():
+        while not done.is_set():
+            start_s = time.monotonic()
+            time.sleep(0.05)
+            failures.extend(["short"] * (time.monotonic() - start_s < 0.05))
+    threading.Thread(target=sleep_in_turns).start()
+    threading.Thread(target=lambda: (sys.stdin.read(), done.set())).start()
+    print("ready", flush=True)
+    while not done.is_set():
+        launch(b"work", 500)
+        wait()
+    print(failures, detachments())
+    """
+
+
+@pytest.fixture
+def job(start):
+    def started(source, *launcher, **options):
+        env = {**os.environ, **FAKE_DRIVER, **options.pop("env", {})}
+        process = start(*launcher, *script(source), env=env, stderr=subprocess.PIPE, **options)
+        assert process.stdout.readline() == "ready\n"
+        return process
+
+    return started
+
+
+def attach(gpuscope, process, *flags, env=None):
+    words = ("profile", "--out", "out", "--pid", str(process), *flags)
+    return gpuscope.run(*words, env={**FAKE_DRIVER, **(env or {})})
+
+
+def attached(gpuscope, process, duration="1500ms", **options):
+    done = attach(gpuscope, process.pid, "--duration", duration, **options)
+    assert done.returncode == 0, done.stderr
+    return report()
+
+
+def start_attaching(gpuscope, process):
+    words = ["profile", "--out", "out", "--pid", str(process.pid), "--duration", "1h"]
+    env = {**os.environ, **FAKE_DRIVER}
+    return subprocess.Popen([gpuscope.path, *words], env=env, stderr=subprocess.DEVNULL)
+
+
+def has_kernels():
+    recording = Path("out/recording.gpuscope")
+    return recording.exists() and b"work" in recording.read_bytes().replace(b"/work", b"")
+
+
+def threads_of(process):
+    return len(os.listdir(f"/proc/{process.pid}/task"))
+
+
+def ended(process):
+    output, errors = process.communicate()
+    assert errors == ""
+    return process.returncode, output
+
+
+def test_a_running_job_gets_its_cause_and_line_and_runs_on(gpuscope, job):
+    process = job(STALLING)
+    threads = threads_of(process)
+    for _ in range(2):
+        diagnosis = attached(gpuscope, process)
+        assert found(diagnosis)[0] == "host-stall"
+        assert blamed(diagnosis["findings"][0]) == guilty()
+        assert diagnosis["recording"]["command"][-1].endswith("train.py")
+        assert diagnosis["program"] == {"status": None, "signal": None, "error": None}
+        assert diagnosis["missing"] == []
+    until(lambda: threads_of(process) == threads)
+    assert ended(process) == (7, "")
+
+
+def test_the_ranks_of_a_launcher_are_recorded_and_a_forked_worker_is_not(gpuscope, job):
+    launcher = 'RANK=1 "$@" >/dev/null <&0 & RANK=0 "$@"'
+    source = "\n    if os.fork() == 0: os._exit(len(sys.stdin.read()))" + STALLING
+    process = job(source, "bash", "-c", launcher, "bash")
+    until(lambda: subprocess.getoutput(f"pgrep -cf '{Path.cwd()}/[t]rain.py'") == "5")
+    diagnosis = attached(gpuscope, process, "2s")
+    process.stdin.close()
+    assert [x["rank"] for x in diagnosis["devices"]] == [0, 1]
+    assert not any("outside" in x for x in diagnosis["warnings"])
+
+
+def test_a_job_that_hung_before_the_attachment_is_a_hang_and_no_unused_gpu(gpuscope, job):
+    source = """
+        import queue
+        start_event_thread()
+        def train():
+            launch(b"work", 100)
+            print("ready", flush=True)
+            queue.Queue().get()  # guilty
+        train()
+        """
+    diagnosis = attached(gpuscope, job(source), "3s", env={"GPUSCOPE_HANG_DIVISOR": "5"})
+    assert found(diagnosis) == ["hang"]
+    assert blamed(diagnosis["findings"][0]) == guilty()
+
+
+def test_a_window_with_no_work_is_no_verdict_on_the_program(gpuscope, job):
+    source = "start_event_thread()\nprint('ready', flush=True)\nsys.stdin.read()"
+    diagnosis = attached(gpuscope, job(source), "500ms")
+    assert found(diagnosis) == []
+    assert "no new work while it was recorded" in diagnosis["limitation"]["reason"]
+
+
+def test_ctrl_c_ends_the_window_and_reports(gpuscope, job):
+    process = job(STALLING)
+    with start_attaching(gpuscope, process) as attaching:
+        until(has_kernels)
+        attaching.send_signal(signal.SIGINT)
+    assert attaching.returncode == 0
+    assert blamed(report()["findings"][0]) == guilty()
+    assert process.poll() is None
+
+
+def test_whenever_gpuscope_is_killed_the_job_goes_on_and_the_recording_ends(gpuscope, job):
+    process = job(STEADY)
+    threads, delays = threads_of(process), random.Random(1)
+    for _ in range(25):
+        with start_attaching(gpuscope, process) as attaching:
+            time.sleep(delays.uniform(0, 0.06))
+            attaching.kill()
+    until(lambda: threads_of(process) == threads)
+    with start_attaching(gpuscope, process) as attaching:
+        until(lambda: threads_of(process) > threads)
+        attaching.kill()
+    until(lambda: threads_of(process) == threads)
+    output, _ = process.communicate()
+    assert (process.returncode, output.split()[0]) == (0, "[]")
+
+
+def test_many_attachments_leave_no_thread_and_no_memory_behind(gpuscope, job):
+    def resident_kib():
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        return int(status.split("RssAnon:")[1].split()[0])
+
+    process = job(STEADY)
+    sizes_kib = []
+    for _ in range(12):
+        assert attached(gpuscope, process, "200ms")["devices"][0]["kernels"] > 0
+        sizes_kib.append(resident_kib())
+    assert sizes_kib[-1] - sizes_kib[3] < 1024
+    status, output = ended(process)
+    assert (status, output.split()[0]) == (0, "[]")
+    assert int(output.split()[1]) > 0
+
+
+def test_a_process_that_cannot_have_the_recorder_is_seen_from_outside(gpuscope, job):
+    unshare = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-current-user"])]
+    if subprocess.run([*unshare, "true"], check=False, capture_output=True).returncode != 0:
+        pytest.skip("this machine allows no mount namespace")
+    process = job(STALLING, *unshare)
+    write("users", f"busy 15\ncompute {process.pid} 1000\n")
+    nvml = {**fake_libraries("traced", "nvml", cuda_version=None), "FAKE_CARD_USERS": "users"}
+    diagnosis = attached(gpuscope, process, env=nvml)
+    (finding,) = diagnosis["findings"]
+    assert (finding["cause"], blamed(finding), finding["speedup"]) == ("host-stall", guilty(), None)
+    assert any("lives in a container; run gpuscope within" in x for x in diagnosis["warnings"])
+
+
+def test_a_job_that_has_a_profiler_is_told_so_and_keeps_it(gpuscope, job):
+    diagnosis = attached(gpuscope, job(STALLING, env={"FAKE_CUPTI_TAKEN": "1"}), "500ms")
+    assert "gpu-unused" not in found(diagnosis)
+    assert any("profiler" in x for x in diagnosis["warnings"])
+
+    process = job(STALLING, gpuscope.path, "profile", "--out", "first", "--")
+    diagnosis = attached(gpuscope, process, "500ms")
+    assert "gpu-unused" not in found(diagnosis)
+    assert any("recording this process already" in x for x in diagnosis["warnings"])
+    process.communicate()
+    assert blamed(report("first")["findings"][0]) == guilty()
+
+
+def test_what_cannot_be_attached_to_gets_one_sentence_and_no_folder(gpuscope, start):
+    sleeper = start("sleep", "1000")
+    assert "nor any of its children has started CUDA" in refusal(attach(gpuscope, sleeper.pid))
+    assert "cannot go with --stop" in refusal(attach(gpuscope, sleeper.pid, "--stop"))
+    assert "cannot go with a command" in refusal(attach(gpuscope, sleeper.pid, "--", "true"))
+    sleeper.kill()
+    sleeper.wait()
+    assert "has ended" in refusal(attach(gpuscope, sleeper.pid))
+    assert not Path("out").exists()
+
+
+def test_another_users_process_is_refused(gpuscope, start):
+    if os.geteuid() != 0 or not shutil.which("setpriv"):
+        pytest.skip("it takes root and setpriv to be two users")
+    theirs = start("sleep", "1000", user=65534)
+    words = ["setpriv", "--bounding-set=-sys_ptrace", gpuscope.path, "profile", "--pid"]
+    done = subprocess.run([*words, str(theirs.pid)], capture_output=True, text=True, check=False)
+    assert "is another user's" in refusal(done)

@@ -1,0 +1,53 @@
+"""`--capture-range cudaProfilerApi`, on the fake driver."""
+
+from pathlib import Path
+
+from harness import refusal
+from profiled import blamed, diagnosed, guilty, profile, script
+
+MARKS = ("--capture-range", "cudaProfilerApi")
+SOURCE = """
+    def steps(kernel, count):
+        for _ in range(count):
+            launch(kernel, 1000)
+            wait()
+            time.sleep(0.02)
+    steps(b"before", 30)
+    mark(1)
+    for _ in range(40):
+        launch(b"within", 2000)
+        wait()
+        time.sleep(0.01)  # guilty
+    mark(0)
+    steps(b"after", {})
+    """
+
+
+def test_only_what_lies_between_the_marks_is_diagnosed(gpuscope):
+    diagnosis = diagnosed(gpuscope, script(SOURCE.format(50)), *MARKS)
+    assert [(x["name"], x["calls"]) for x in diagnosis["kernels"]] == [("within", 40)]
+    assert blamed(diagnosis["findings"][0]) == guilty()
+    assert 39 <= diagnosis["step"]["count"] <= 40
+    assert (diagnosis["program"]["status"], diagnosis["missing"]) == (0, [])
+
+
+def test_stop_ends_the_program_after_its_second_mark(gpuscope):
+    diagnosis = diagnosed(gpuscope, script(SOURCE.format(10**9)), *MARKS, "--stop")
+    assert [x["name"] for x in diagnosis["kernels"]] == ["within"]
+
+
+def test_without_the_flag_the_marks_are_ignored(gpuscope):
+    diagnosis = diagnosed(gpuscope, script(SOURCE.format(3)))
+    assert {x["name"] for x in diagnosis["kernels"]} == {"before", "within", "after"}
+
+
+def test_a_program_with_no_mark_is_told_so(gpuscope):
+    done = profile(gpuscope, script('launch(b"work", 10)'), *MARKS)
+    assert done.returncode == 0
+    assert "ended before it called cudaProfilerStart" in done.stderr
+    assert not Path("out/recording.gpuscope").exists()
+
+
+def test_the_window_has_one_owner(gpuscope):
+    assert "leave --delay" in refusal(profile(gpuscope, ["true"], *MARKS, "--duration", "1s"))
+    assert "cudaProfilerApi" in refusal(profile(gpuscope, ["true"], "--capture-range", "nvtx"))
