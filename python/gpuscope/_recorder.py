@@ -31,7 +31,7 @@ def _library() -> ctypes.CDLL:
 
 
 def let_read_stacks(process: int) -> None:
-    """Under Yama, a child may read its parent only by this. Elsewhere the call fails, harmlessly."""
+    """Under Yama, a child may read its parent only by this. Elsewhere the call just fails."""
     _libc().prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (process, 0, 0, 0)))
 
 

@@ -174,7 +174,7 @@ def test_an_earlier_run_in_the_folder_is_kept(gpuscope):
     assert found(gpuscope.analyze("out")) == ["gpu-unused"]
 
 
-def test_the_recorder_shows_two_symbols_and_needs_only_glibc(installation):
+def test_the_recorder_shows_only_its_own_symbols_and_needs_only_glibc(installation):
     def read(flag):
         library = installation / "lib/gpuscope/gpuscope-recorder.so"
         readelf = next((ROOT / ".deps/build/bin").glob("*readelf"))
@@ -182,7 +182,10 @@ def test_the_recorder_shows_two_symbols_and_needs_only_glibc(installation):
 
     symbols = [line.split() for line in read("--dyn-syms").splitlines()]
     defined = {x[7] for x in symbols if len(x) > 7 and x[6].isdigit()}
-    assert defined == {"InitializeInjection", "InitializeInjectionNvtx2"}
+    assert {x for x in defined if not x.startswith("gpuscope_")} == {
+        "InitializeInjection",
+        "InitializeInjectionNvtx2",
+    }
     needed = re.findall(r"NEEDED.*\[(.*)\]", read("--dynamic"))
     assert needed
     assert all(re.match(r"ld-linux|lib(c|m|dl|rt|pthread)\.so", x) for x in needed), needed

@@ -25,8 +25,8 @@ struct Growth {
   std::int64_t line_bytes = 0;  // Of all that is kept, what was allocated through that line.
   std::int64_t kept_bytes = 0;
   std::int64_t outside_bytes = 0;  // Of those, what no model and no optimizer has allocated.
-  bool has_new_sizes = false;  // Hardly two of the kept blocks are alike.
-  bool is_joined = false;      // After the loop, as an evaluation's outputs are.
+  bool has_new_sizes = false;      // Hardly two of the kept blocks are alike.
+  bool is_joined = false;          // After the loop, as an evaluation's outputs are.
 };
 
 struct GrowthSearch {

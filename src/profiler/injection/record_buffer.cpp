@@ -10,7 +10,9 @@ RecordBuffer::RecordBuffer(recording::Settings settings)
     : settings_(std::move(settings)),
       calls_{{::getpid(), recording::Lane::calls}},
       gpu_{{::getpid(), recording::Lane::gpu}},
-      memory_{{::getpid(), recording::Lane::memory}} {}
+      memory_{{::getpid(), recording::Lane::memory}},
+      // The time that it took to get here is no part of the duration that was asked for.
+      end_ns_(settings_.to_ns + (settings_.start == recording::Start::attached ? now_ns() : 0)) {}
 
 void RecordBuffer::note(Kind kind, std::initializer_list<std::int64_t> numbers,
                         std::string_view text) {

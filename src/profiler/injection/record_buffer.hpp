@@ -81,7 +81,7 @@ class RecordBuffer {
   Locked memory_;
   std::mutex flushing_;
   std::atomic<std::int64_t> dropped_ = 0;
-  std::atomic<Ns> end_ns_ = settings_.to_ns;
+  std::atomic<Ns> end_ns_;
 };
 
 }  // namespace gpuscope::injection

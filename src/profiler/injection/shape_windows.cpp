@@ -164,7 +164,8 @@ void ShapeWindows::serve(Lock& lock) {
     } else if (is_time_to_collect()) {
       unlocked(lock, [&] { collect(); });
     } else {
-      changed_.wait_for(lock, 4 * kWindowPoll);
+      const std::chrono::nanoseconds left(buffer_->end_ns() - buffer_->now_ns());
+      changed_.wait_for(lock, std::min<std::chrono::nanoseconds>(4 * kWindowPoll, left));
     }
   }
   unlocked(lock, [&] { collect(); });

@@ -126,12 +126,11 @@ Captured record_running(const Job& job, const RunningJob& running) {
       recording.watcher().await_recorder(process);
     }
   }
-  const recording::Settings& settings = recording.settings();
+  const double end_s = os::monotonic_s() + static_cast<double>(recording.settings().to_ns) / 1e9;
   bool has_ended = false;
   recording.watch_until([&] {
     has_ended = std::ranges::none_of(running.with_cuda, is_running);
-    return has_ended || os::stop_signal() != 0 ||
-           recording::wall_clock_ns() - settings.origin_ns >= settings.to_ns;
+    return has_ended || os::stop_signal() != 0 || os::monotonic_s() >= end_s;
   });
   if (has_ended) {
     recording.watcher().warn("the program ended while it was recorded; how is not known");

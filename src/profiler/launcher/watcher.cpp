@@ -200,7 +200,8 @@ void Watcher::flush() {
 }
 
 std::optional<std::string> Watcher::close(const std::optional<os::Ending>& ending) {
-  const std::int64_t end_ns = std::min(now_ns(), settings_.to_ns);
+  const bool is_late = settings_.start != recording::Start::launched;
+  const std::int64_t end_ns = is_late ? now_ns() : std::min(now_ns(), settings_.to_ns);
   logs_.clear();
   flush();
   catch_up();
@@ -210,7 +211,6 @@ std::optional<std::string> Watcher::close(const std::optional<os::Ending>& endin
   }
   write_symbols(native_frames_.frames(), writer_);
   card_users_->write(used_cards_, settings_.origin_ns, writer_);
-  const bool is_late = settings_.start != recording::Start::launched;
   const bool has_missed = recorders_.empty() && (is_late || !unreached_.empty());
   if (has_missed && !is_late) {
     warn(

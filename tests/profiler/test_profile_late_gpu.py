@@ -1,0 +1,72 @@
+"""Recordings that begin while the program runs, on a card. benchmarks/attachments.py does more."""
+
+import json
+import subprocess
+import textwrap
+
+import pytest
+from profiled import blamed, guilty, program, python_with, report
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+MODEL = """
+    import time
+    import torch
+
+    model = torch.nn.Linear(4096, 4096, device="cuda", dtype=torch.bfloat16)
+    x = torch.randn(16384, 4096, device="cuda", dtype=torch.bfloat16)
+
+    def steps(count):
+        for _ in range(count):
+            model(x).sum().item()
+            time.sleep(0.01)  # guilty
+    steps(3)
+"""
+
+
+def test_an_attachment_gives_the_line_and_the_operators(gpuscope, start):
+    script = program(MODEL + "    print('ready', flush=True)\n    steps(10**9)\n")
+    job = start(python_with("torch"), script)
+    assert job.stdout.readline() == "ready\n"
+    for _ in range(2):
+        done = gpuscope.run("profile", "--out", "out", "--pid", str(job.pid), "--duration", "3s")
+        assert done.returncode == 0, done.stderr
+        assert blamed(report()["findings"][0]) == guilty()
+        assert report()["summary"]["flops_per_step"] == pytest.approx(2 * 16384 * 4096**2, rel=0.02)
+    assert job.poll() is None
+
+
+def test_the_programs_marks_choose_the_window(gpuscope):
+    marked = "    with torch.cuda.profiler.profile():\n        steps(50)\n    steps(100)\n"
+    command = [python_with("torch"), program(MODEL + marked)]
+    done = gpuscope.run("profile", "--out", "out", "--capture-range=cudaProfilerApi", *command)
+    assert done.returncode == 0, done.stderr
+    assert max(x["calls"] for x in report()["kernels"]) == 50
+    assert blamed(report()["findings"][0]) == guilty()
+
+
+def test_blocks_take_turns_with_timeit_and_pytorchs_profiler(python):
+    python_with("torch")
+    source = """
+    def block():
+        with gpuscope.profile(quiet=True) as run:
+            steps(30)
+        return max(x.calls for x in run.diagnosis.kernels)
+
+    def by_pytorch():
+        with torch.profiler.profile() as profiler:
+            steps(2)
+        return sum(x.device_type.name == "CUDA" for x in profiler.events())
+
+    def resident_mib():
+        return int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0]) / 1024
+
+    seen = [block(), timeit(lambda: model(x)).kernels, block(), by_pytorch(), block(), by_pytorch()]
+    sizes_mib = [(seen.append(block()), resident_mib())[1] for _ in range(15)]
+    say(seen, sizes_mib[-1] - sizes_mib[4])
+    """
+    command = python.command(textwrap.dedent(MODEL) + textwrap.dedent(source))
+    seen, grown_mib = json.loads(subprocess.check_output(**command).splitlines()[-1])
+    assert {*seen[0:5:2], *seen[6:]} == {30}
+    assert min(seen[1:6:2]) > 0
+    assert grown_mib < 10
