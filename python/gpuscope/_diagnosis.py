@@ -53,7 +53,9 @@ def _class_in(annotation: str) -> Any:
 
 
 def _fields(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:
-    return {x.name: _typed(_class_in(x.type), stored.get(x.name)) for x in dataclasses.fields(kind)}
+    return {
+        x.name: _typed(_class_in(str(x.type)), stored.get(x.name)) for x in dataclasses.fields(kind)
+    }
 
 
 def _typed(kind: Any, stored: Any) -> Any:
@@ -84,6 +86,8 @@ def analyze(*paths: str | os.PathLike[str]) -> Diagnosis:
 
     Raises `gpuscope.Error` if they cannot be read.
     """
+    # So that none reads as a flag.
+    files = [os.path.abspath(x) for x in paths]
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
             [

@@ -211,7 +211,8 @@ void Program::kill() {
   constexpr double kMostWaitS = 30;
   const double deadline_s = monotonic_s() + kMostWaitS;
   std::set<int> left;
-  do {
+  for (bool is_first = true; is_first || (!left.empty() && monotonic_s() < deadline_s);
+       is_first = false) {
     for (const int process : processes()) {
       ::kill(process, SIGKILL);
       left.insert(process);
@@ -221,7 +222,7 @@ void Program::kill() {
     // It is listed no more once its first thread has ended, and holds the GPU until its last has.
     std::erase_if(left, [](int process) { return ::kill(process, 0) != 0; });
     sleep_s(left.empty() ? 0 : 0.005);
-  } while (!left.empty() && monotonic_s() < deadline_s);
+  }
 }
 
 std::optional<Ending> Program::wait(double most_s) {

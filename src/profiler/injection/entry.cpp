@@ -71,4 +71,8 @@ void gpuscope_mark_step() { injection::mark_step(); }
 }
 #pragma GCC visibility pop
 
-[[gnu::constructor]] static void note_being_loaded() { gpuscope_is_loaded = 1; }
+namespace {
+
+[[gnu::constructor]] void note_being_loaded() { gpuscope_is_loaded = 1; }
+
+}  // namespace

@@ -123,6 +123,10 @@ std::string PytorchProbe::call(const char* function, const std::string& argument
     // NOLINTNEXTLINE(*-avoid-non-const-global-variables): the GIL guards it.
     static PyObject* globals = nullptr;
     globals = globals != nullptr ? globals : load();
+    if (!std::exchange(has_called_, true)) {
+      required(python().PyObject_CallFunctionObjArgs(
+          python().PyDict_GetItemString(globals, "begin"), nullptr));
+    }
     const Reference name = required(python().PyUnicode_DecodeFSDefault(function));
     const Reference text = required(python().PyUnicode_DecodeFSDefault(argument.c_str()));
     return string_in(required(python().PyObject_CallFunctionObjArgs(
@@ -140,9 +144,6 @@ PytorchProbe::Answer PytorchProbe::check(bool is_for_capture) {
         return modules != nullptr && python().PyDict_GetItemString(modules, "torch") != nullptr;
       })) {
     return Answer::no_pytorch;
-  }
-  if (!std::exchange(has_called_, true)) {
-    call("begin");
   }
   const std::string answer = call("check", is_for_capture ? "capture" : "");
   if (answer == "unused") {

@@ -148,10 +148,9 @@ def make_way_for_program(torch: Any) -> None:
     precede(torch._C, "_swap_tensor_impl", release_records)
 
 
-def begin(_: str) -> str:
+def begin() -> None:
     """Of another recording, before which the program may have started its profiler."""
     window.is_checked = False
-    return ""
 
 
 def check(occasion: str) -> str:

@@ -76,7 +76,6 @@ bool shares_namespace(int process, std::string_view kind) {
 }
 
 std::optional<std::string> obstacle_in(int process, const std::vector<Mapping>& mappings) {
-  const std::string folder = os::process_folder(process);
   if (!shares_namespace(process, "mnt") || !shares_namespace(process, "pid")) {
     return "it lives in a container; run gpuscope within that, as with `docker exec`";
   }
