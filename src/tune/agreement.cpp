@@ -14,6 +14,8 @@ constexpr double kNotAlike = std::numeric_limits<double>::infinity();
 constexpr double kMargin = 4;
 // Beyond this, no spread makes two results the same.
 constexpr double kMostError = 0.25;
+// A worker computes on one thread, and so may round otherwise.
+constexpr double kMostErrorOfBatches = 1e-3;
 
 std::optional<double> relative_difference(const std::vector<double>& reference,
                                           const std::vector<double>& other) {
@@ -49,7 +51,7 @@ std::optional<double> difference_of_losses(const Samples& reference, const Sampl
   return relative_difference(ours, theirs);
 }
 
-std::optional<double> difference_of_outputs(const Samples& reference, const Samples& other) {
+std::optional<double> largest_difference(const Samples& reference, const Samples& other) {
   std::optional<double> largest;
   for (std::size_t at = 0; at < std::min(reference.size(), other.size()); ++at) {
     largest = std::max(largest, relative_difference(reference[at], other[at]));
@@ -97,12 +99,18 @@ double roundoff_of(std::string_view precision) {
 
 Difference difference_of(const Results& reference, const Results& other) {
   return {difference_of_losses(reference.losses, other.losses),
-          difference_of_outputs(reference.outputs, other.outputs)};
+          largest_difference(reference.outputs, other.outputs),
+          largest_difference(reference.batches, other.batches)};
 }
 
 Agreement judge_results(const Results& reference, const Results& other, const Spread& spread,
                         Effect effect, Effect beneath) {
   const Difference difference = difference_of(reference, other);
+  // An untrained model has much the same loss on any batch, even on the same one again.
+  if (effect == Effect::data && spread.repeated.batches == 0 &&
+      difference.batches > kMostErrorOfBatches) {
+    return {false, difference.batches};
+  }
   const auto main = reference.losses.empty() ? &Difference::outputs : &Difference::losses;
   const std::optional<double> error = difference.*main;
   const std::optional<double> noise = spread.repeated.*main;

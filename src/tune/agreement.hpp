@@ -13,6 +13,7 @@ namespace gpuscope::tune {
 struct Results {
   std::vector<std::vector<double>> losses;
   std::vector<std::vector<double>> outputs;  // Of its models, before any weight has changed.
+  std::vector<std::vector<double>> batches;  // From its loaders.
 };
 
 // A rounding error in "fp32", "tf32", "fp16" or "bf16", as a share of the value.
@@ -22,6 +23,7 @@ double roundoff_of(std::string_view precision);
 struct Difference {
   std::optional<double> losses;
   std::optional<double> outputs;
+  std::optional<double> batches;
 };
 
 Difference difference_of(const Results& reference, const Results& other);

@@ -9,23 +9,17 @@
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "tune/choice.hpp"
+#include "tune/verdict.hpp"
 
 namespace gpuscope::tune {
 namespace {
 
-// Less is not worth a line in someone's script.
-constexpr double kLeastSpeedup = 1.05;
 constexpr std::size_t kMostRunsOfATrial = 3;
 constexpr std::size_t kLeastTurns = 2;
 constexpr std::size_t kMostTurns = 5;
 // Of torch.compile, for planning: from nothing, and from its cache.
 constexpr double kCompilingS = 30;
 constexpr double kCachedCompilingS = 15;
-
-bool is_proved(const Speedup& speedup) { return speedup.value >= kLeastSpeedup && speedup.low > 1; }
-bool is_undecided(const Speedup& speedup) {
-  return speedup.value >= kLeastSpeedup && speedup.low <= 1;
-}
 
 // The runs of the program with the same changes.
 struct Series {
@@ -34,29 +28,6 @@ struct Series {
   Measured first;
   double wall_s = 0;  // Of the latest.
 };
-
-// With no comparison, only what cannot alter a result is safe, and a library's own switches.
-bool may_go_unchecked(const Selection& changes) {
-  return std::ranges::all_of(changes, [](const auto& entry) {
-    const Change& change = *entry.second;
-    return change.effect == Effect::none ||
-           (!change.variables.empty() && !change.lowers_precision());
-  });
-}
-
-void set_speedup(Gain& gain, const Speedup& speedup, double before_s, double one_time_s) {
-  // Less is within the noise of a start.
-  constexpr double kLeastCostS = 1;
-  const double after_s = before_s / speedup.value;
-  gain.speedup = speedup.value;
-  gain.speedup_low = speedup.low;
-  gain.speedup_high = speedup.high;
-  gain.step_ms = 1e3 * after_s;
-  gain.one_time_s = one_time_s < kLeastCostS ? 0 : one_time_s;
-  if (is_proved(speedup)) {
-    gain.repaid_after_steps = std::llround(std::ceil(*gain.one_time_s / (before_s - after_s)));
-  }
-}
 
 class Search {
  public:
@@ -82,6 +53,7 @@ class Search {
 
   Speedup speedup_between(const Timings& before, const Timings& after) const {
     std::vector<Timings> all;
+    all.reserve(all_timings_.size());
     for (const auto& [names, timings] : all_timings_) {
       all.push_back(timings);
     }
@@ -200,7 +172,9 @@ class Search {
     }
     Series series{combined(best_.changes, additions)};
     Speedup speedup;
-    do {
+    while (series.timings.empty() || (is_undecided(speedup) && trial.gain.agrees != false &&
+                                      series.timings.size() < kMostRunsOfATrial &&
+                                      runner_->left_s() > reserved_for_turns_s() + series.wall_s)) {
       const Attempt attempt = measure(series, "trying " + trial.change, reserved_for_turns_s());
       if (!attempt.measured) {
         trial.reason = "the run " + attempt.measured.reason();
@@ -208,11 +182,10 @@ class Search {
       }
       speedup = speedup_between(best_.timings, series.timings);
       set_results(trial.gain, best_, series.first, largest_effect(additions));
-    } while (is_undecided(speedup) && trial.gain.agrees != false &&
-             series.timings.size() < kMostRunsOfATrial &&
-             runner_->left_s() > reserved_for_turns_s() + series.wall_s);
+    }
     set_speedup(trial.gain, speedup, mean_step_s(best_.timings), added_one_time_s(best_, series));
-    if (const std::optional<std::string> fault = why_not_to_keep(trial.gain, additions)) {
+    if (const std::optional<std::string> fault =
+            why_not_to_keep(trial.gain, additions, plan_->planned_steps)) {
       trial.reason = *fault;
       if (!is_proved(speedup) && trial.gain.agrees != false) {
         chooser_.allow_retry(change);
@@ -236,27 +209,6 @@ class Search {
     return after.first.one_time_s.value_or(0) - before.first.one_time_s.value_or(0);
   }
 
-  std::optional<std::string> why_not_to_keep(const Gain& gain, const Selection& changes) const {
-    if (gain.agrees == false) {
-      return "its results differ";
-    }
-    if (gain.speedup_high < 1) {
-      return "it is slower";
-    }
-    if (!gain.repaid_after_steps) {
-      return gain.speedup >= kLeastSpeedup ? "its gain is within the noise"
-                                           : "it gains less than 5%";
-    }
-    if (!gain.agrees && !may_go_unchecked(changes)) {
-      return "its results could not be compared";
-    }
-    if (plan_->planned_steps && gain.repaid_after_steps > plan_->planned_steps) {
-      return fmt::format("the program's {} do not repay it",
-                         counted(*plan_->planned_steps, "step"));
-    }
-    return std::nullopt;
-  }
-
   void keep(Trial& trial, const Selection& additions, const Series& series) {
     for (const auto& [name, change] : additions) {
       for (Trial& earlier : tuning_.trials) {
@@ -271,14 +223,6 @@ class Search {
     best_ = series;
     // Later runs find the compiler's cache filled.
     one_time_s_ = std::max(one_time_s_, added_one_time_s(original_, series));
-  }
-
-  static std::string reason_for_keeping(const Gain& gain) {
-    if (!gain.agrees) {
-      return "it is faster; its results could not be compared";
-    }
-    return gain.lowers_precision ? "it is faster, and its error is what its precision explains"
-                                 : "it is faster, with the same results";
   }
 
   bool needs_a_turn(const Timings& before, const Timings& after) const {
@@ -317,7 +261,7 @@ class Search {
     set_speedup(gain, speedup_between(originals, (tuning_.confirmed ? after : best_).timings),
                 mean_step_s(originals), one_time_s_);
     tuning_.original.step_ms = 1e3 * mean_step_s(originals);
-    fault = fault ? fault : why_not_to_keep(gain, best_.changes);
+    fault = fault ? fault : why_not_to_keep(gain, best_.changes, plan_->planned_steps);
     if (fault) {
       drop_all(*fault);
     } else {

@@ -55,7 +55,8 @@ std::optional<TrialReport> TrialFolder::report() const {
   }
   const Json json = Json::parse(*text);
   TrialReport report{.results{samples_from(json.at("results").at("losses")),
-                              samples_from(json.at("results").at("outputs"))},
+                              samples_from(json.at("results").at("outputs")),
+                              samples_from(json.at("results").at("batches"))},
                      .survey = json.at("survey")};
   const JsonReader read{&json};
   read("marker", report.marker);

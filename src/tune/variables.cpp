@@ -58,6 +58,7 @@ std::string name_of_unsetting(std::string_view variable) {
 
 std::vector<std::string> performance_variables() {
   std::vector<std::string> names;
+  names.reserve(kHarmfulVariables.size());
   for (const HarmfulVariable& variable : kHarmfulVariables) {
     names.emplace_back(variable.name);
   }

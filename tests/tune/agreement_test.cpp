@@ -54,6 +54,14 @@ TEST(TuneAgreement, OutputsThatDifferCountWhateverTheLosses) {
   EXPECT_NEAR(agreement.error.value_or(0), std::sqrt(2.0 / 5), 1e-12);
 }
 
+TEST(TuneAgreement, ALoaderMustGiveTheSameBatchesWhateverTheLosses) {
+  const Results reference{{{3}}, {}, {{1, 2}, {3, 4}}};
+  const Results repeating{{{3}}, {}, {{1, 2}, {1, 2}}};
+  const Spread spread{roundoff_of("bf16"), {1e-3, 0, 0}};
+  EXPECT_EQ(judge_results(reference, reference, spread, Effect::data, Effect::none).agrees, true);
+  EXPECT_EQ(judge_results(reference, repeating, spread, Effect::data, Effect::none).agrees, false);
+}
+
 TEST(TuneAgreement, ANewNanDiffers) {
   EXPECT_EQ(agrees_at(std::nan(""), repeating_in("fp32"), Effect::bf16), false);
 }

@@ -35,7 +35,7 @@ class Script:
         self.path = write("train.py", contents).resolve()
         self.survey = {
             **{x: [] for x in ("models", "calls", "loaders", "optimizers", "inherited")},
-            **dict.fromkeys(("shapes_vary", "compiles", "replays_graphs"), False),
+            **dict.fromkeys(("shapes_vary", "compiles", "replays_graphs", "keeps_outputs"), False),
             "script": str(self.path),
             "files": {str(self.path): hashlib.sha256(contents).hexdigest()},
             "switches": dict(SWITCHES),
@@ -53,12 +53,14 @@ class Script:
         return {"file": str(self.path), "line": call.lineno, "end": end, "through": [], **more}
 
     def with_model(self, holder="model", path="", at="model", stack=("model",), backward=()):
-        name = self.site(at, holder=holder, path=path)
+        name = self.site(at, holder=holder, path=path, depth=0, is_global=False)
         facts = {"type": "torch.float32", "has_cudnn_layers": True, "has_attention": True}
+        facts |= dict.fromkeys(("is_built_in", "is_layer", "is_pretrained"), False)
         self.survey["models"] = [
-            {"name": name, "channels_first": [4], "is_built_in": False, **facts}
+            {"names": [name], "channels_first": [4], "can_be_compiled": True, **facts}
         ]
-        forward = {"kind": "forward", "is_direct": True, "gives_fp32": True}
+        forward = {"kind": "forward", "is_in_method": False, "has_grad": bool(backward)}
+        forward |= dict.fromkeys(("is_direct", "gives_fp32", "gives_tensor"), True)
         self.survey["calls"] = [{**forward, "stack": list(map(self.site, stack))}]
         if backward:
             self.survey["calls"] += [{"kind": "backward", "stack": list(map(self.site, backward))}]
@@ -66,6 +68,7 @@ class Script:
 
     def with_loader(self, **site):
         facts = {"workers": 0, "pins": False, "persists": False, "restarts": False}
+        facts |= {"is_stream": False, "class": "Data", "members": ["resample", "size"]}
         self.survey["loaders"] = [{"site": self.site("DataLoader") | site, **facts}]
         return self
 
@@ -207,9 +210,90 @@ def test_inference_gets_its_output_back_in_fp32():
 
 
 def test_an_autocast_that_is_off_is_switched_on():
-    source = 'import torch\nwith torch.autocast("cuda", {}):\n    model(x)\n'
-    script = Script(source.format("enabled=args.amp")).with_model()
-    assert script.becomes(source.format("enabled=True, dtype=torch.bfloat16"), "bf16")
+    source = "import torch\n{}\n    model(x)\n"
+    script = Script(source.format("with accelerator.autocast():")).with_model()
+    assert script.becomes(source.format(AUTOCAST), "bf16")
+
+
+@pytest.mark.parametrize(
+    ("gives_tensor", "call"), [(True, "model(x).float()"), (False, "in_fp32(model(x))")]
+)
+def test_outputs_that_numpy_gets_after_the_loop_stay_fp32(gives_tensor, call):
+    source = "import torch\nfor x in data:\n  y = model(x)\n  f(y).backward()\ny[0].numpy()\n"
+    script = Script(source).with_model(backward=["backward"])
+    script.survey["calls"][0]["gives_tensor"] = gives_tensor
+    patched = script.patched("bf16").decode()
+    assert f"    y = {call}\n" in patched
+    assert ("def in_fp32(" in patched) != gives_tensor
+
+
+def test_an_evaluation_is_no_part_of_the_training_steps_autocast():
+    source = "import torch\nwhile True:\n  y = teacher(x)\n  log(y)\n  loss = model(x)\n  loss.backward()\n"
+    script = Script(source).with_model(backward=["backward"])
+    calls = script.survey["calls"]
+    calls.insert(0, {**calls[0], "has_grad": False, "stack": [script.site("teacher")]})
+    assert b"    y = teacher(x).float()\n  log(y)\n" in script.patched("bf16")
+
+
+def test_weights_cast_without_a_gradient_are_not_cached_for_the_loss():
+    source = "import torch\nwhile True:\n  loss = loss_of(x)\n  loss.backward()\ndef loss_of(x):\n  y = best(x)\n  return model(y)\n"
+    script = Script(source).with_model(stack=["loss_of", "model"], backward=["backward"])
+    calls, stack = script.survey["calls"], [script.site("loss_of"), script.site("best")]
+    calls.insert(0, {**calls[0], "has_grad": False, "stack": stack})
+    assert b"cache_enabled=False):\n    loss = loss_of(x)" in script.patched("bf16")
+
+
+@pytest.mark.parametrize(
+    ("keeps", "end", "copies"),
+    [(False, "", False), (True, "", True), (False, "model.eval()", True)],
+)
+def test_outputs_that_may_be_kept_are_copied_out_of_a_cuda_graph(keeps, end, copies):
+    script = Script(f"import torch\nwhile True:\n  model(x).backward()\n{end}\n")
+    script.with_model(backward=["backward"]).survey["keeps_outputs"] = keeps
+    assert (b"\ncopy_outputs(model)\nwhile" in script.patched("cuda-graphs")) == copies
+
+
+def test_a_model_is_no_longer_compiled_when_it_is_traced():
+    script = Script("import torch\nmodel(x)\ntorch.onnx.export(model.cpu(), x)\n").with_model()
+    expected = """
+        import torch
+        model.compile()
+        model(x)
+        for _module in model.modules():  # Tracing refuses compiled code.
+            _module._compiled_call_impl = None
+        torch.onnx.export(model.cpu(), x)
+        """
+    assert script.becomes(expected, "compile")
+
+
+def test_weights_that_safetensors_saves_keep_their_layout():
+    script = Script("model(x)\nsave_file(model.state_dict(), path)\n").with_model()
+    assert "must be contiguous" in script.obstacle("channels-last")
+
+
+def test_a_method_that_calls_its_layers_one_by_one_is_compiled():
+    source = "import torch\nclass M:\n{}  def training_step(self, x):\n    return self.b(self.a(x))\nfit()\n"
+    script = Script(source.format("")).with_model(
+        at="fit", stack=["fit", "self.a"], backward=["fit"]
+    )
+    script.survey["models"] = 2 * [script.survey["models"][0] | {"is_layer": True}]
+    script.survey["calls"][0]["is_in_method"] = True
+    assert script.becomes(source.format("  @torch.compile\n"), "compile")
+
+
+def test_an_attribute_is_prepared_before_its_loop_and_not_before_it_is_made():
+    source = "class S:\n  def run(self):\n    self.build()\n{}    while True:\n      self.step()\ns.run()\n"
+    script = Script(source.format("")).with_model("s.net", at="run", stack=["run"])
+    names = script.survey["models"][0]["names"]
+    names.append(names[0] | script.site("step", holder="self.net", depth=1))
+    assert script.becomes(source.format("    self.net.compile()\n"), "compile")
+
+
+def test_a_global_model_is_prepared_where_it_is_made():
+    source = "model = Net()\n{}def predict(x):\n  return model(x)\n"
+    script = Script(source.format("")).with_model()
+    script.survey["models"][0]["names"][0]["is_global"] = True
+    assert script.becomes(source.format("model.compile()\n"), "compile")
 
 
 def test_no_string_is_indented():
@@ -222,6 +306,30 @@ def test_workers_that_pin_persist_only_for_short_epochs(restarts, more):
     script = Script("DataLoader(x)\n").with_loader()
     script.survey["loaders"][0] |= {"pins": True, "restarts": restarts}
     assert script.becomes(f"DataLoader(x, num_workers=8{more})\n", "loader-workers")
+
+
+@pytest.mark.parametrize(
+    ("is_stream", "in_loop", "added"),
+    [
+        (True, "pass", ", num_workers=1, persistent_workers=True"),
+        (False, "data.resample()", ", num_workers=8"),
+        (False, "loader.dataset.size = 2", ", num_workers=8"),
+        (True, "data.resample()", ""),
+    ],
+)
+def test_workers_neither_repeat_a_stream_nor_keep_an_old_dataset(is_stream, in_loop, added):
+    source = f"data.size = 1\nloader = DataLoader(data{{}})\nwhile True:\n  {in_loop}\n"
+    script = Script(source.format("")).with_loader()
+    script.survey["loaders"][0]["is_stream"] = is_stream
+    if added:
+        assert script.becomes(source.format(added), "loader-workers")
+    else:
+        assert "loader-workers" not in [x["name"] for x in script.ask()["changes"]]
+
+
+def test_a_dataset_that_caches_its_items_gets_no_workers():
+    source = "class Data:\n  def __getitem__(self, i):\n    self.seen[i] = 1\nDataLoader(Data())\n"
+    assert "cache" in Script(source).with_loader().obstacle("loader-workers")
 
 
 def test_what_a_library_makes_is_not_edited():

@@ -90,6 +90,7 @@ std::string how_to_apply(const Tuning& tuning) {
     return output::shell_text({"git", "-C", tuning.patch->folder, "apply", tuning.patch->file});
   }
   std::vector<std::string> commands;
+  commands.reserve(tuning.variables.size());
   for (const tune::Variable& variable : tuning.variables) {
     commands.push_back(variable.value ? fmt::format("export {}={}", variable.name,
                                                     output::shell_word(*variable.value))

@@ -13,11 +13,13 @@ from types import ModuleType, SimpleNamespace
 
 import fake_cuda
 
-fake = SimpleNamespace(now_s=0.0, has_tf32=False, is_anomalous=False, hooks=[])
+fake = SimpleNamespace(
+    now_s=0.0, has_tf32=False, is_anomalous=False, hooks=[], has_grad=True, task=-1
+)
 time.perf_counter = lambda: fake.now_s
 atexit.register(lambda: print(f"took {fake.now_s:.3f} s"))
 fake_cuda.start()
-float32 = "torch.float32"
+float32, strided = "torch.float32", "torch.strided"
 
 
 def work(seconds, kernel=None):
@@ -32,10 +34,15 @@ def work(seconds, kernel=None):
 
 class Tensor:
     device, dtype, is_cuda = "cuda", float32, True
+    layout, is_nested, is_meta = strided, False, False
 
     def __init__(self, values):
-        self.values, self.data = list(values), self
+        self.values = list(values)
         self.shape = (len(self.values),)
+
+    @property
+    def data(self):
+        return self
 
     def mul_(self, other):
         self.values = [x * y for x, y in zip(self.values, other.values)]
@@ -53,6 +60,9 @@ class Tensor:
         return self.values
 
     def detach(self):
+        return self
+
+    def untyped_storage(self):
         return self
 
     def is_complex(self):
@@ -94,6 +104,10 @@ class Module:
     def parameters(self):
         yield self.weight
 
+    def named_parameters(self):
+        hash(self)
+        yield "weight", self.weight
+
     def modules(self):
         yield self
 
@@ -129,7 +143,28 @@ class Event:
 class Unused:
     """For what is wrapped, and no program here calls."""
 
-    __iter__ = __enter__ = fetch = replay = lambda self: None
+    __iter__ = __next__ = __enter__ = fetch = replay = lambda self: None
+
+
+class DataLoader:
+    """Its batches are its dataset's items."""
+
+    num_workers, pin_memory, persistent_workers = 0, False, False
+
+    def __init__(self, dataset):
+        self.dataset = dataset
+
+    def __iter__(self):
+        return LoaderIterator(self.dataset)
+
+
+class LoaderIterator:
+    def __init__(self, dataset):
+        self.items, self._num_yielded = iter(dataset), 0
+
+    def __next__(self):
+        self._num_yielded += 1
+        return next(self.items)
 
 
 def unused():
@@ -158,6 +193,10 @@ def set_detect_anomaly(is_on):
     fake.is_anomalous = is_on
 
 
+def is_grad_enabled():
+    return fake.has_grad
+
+
 def is_anomaly_enabled():
     return fake.is_anomalous
 
@@ -184,23 +223,28 @@ are_deterministic_algorithms_enabled = returning(False)
 get_num_threads = returning(1)
 set_num_threads = returning(None)
 autocast = unused()
-nn = module("nn", Module=Module)
+nn = module("nn", Module=Module, parameter=SimpleNamespace(is_lazy=returning(False)))
+jit = SimpleNamespace(is_tracing=returning(False), ScriptModule=unused())
 autograd = module("autograd", backward=backward, set_detect_anomaly=set_detect_anomaly)
 optim = module("optim", Optimizer=Optimizer)
 module("optim.optimizer", register_optimizer_step_post_hook=fake.hooks.append)
 compiler = SimpleNamespace(is_compiling=returning(False))
 distributed = SimpleNamespace(is_available=returning(False))
-_C = SimpleNamespace(_current_graph_task_id=returning(-1))
+_C = SimpleNamespace(_current_graph_task_id=lambda: fake.task)
 backends = SimpleNamespace(
     cuda=SimpleNamespace(matmul=SimpleNamespace(allow_tf32=False)),
     cudnn=SimpleNamespace(enabled=True, benchmark=False, deterministic=False, allow_tf32=True),
 )
 utils = SimpleNamespace(
     data=SimpleNamespace(
-        DataLoader=unused(),
+        DataLoader=DataLoader,
+        IterableDataset=unused(),
+        dataloader=SimpleNamespace(_BaseDataLoaderIter=LoaderIterator),
         RandomSampler=unused(),
         get_worker_info=returning(None),
-        _utils=SimpleNamespace(fetch=SimpleNamespace(_MapDatasetFetcher=unused())),
+        _utils=SimpleNamespace(
+            fetch=SimpleNamespace(_MapDatasetFetcher=unused(), _IterableDatasetFetcher=unused())
+        ),
     )
 )
 cuda = SimpleNamespace(

@@ -8,7 +8,7 @@ from gpuscope_tune.patching import prelude
 from gpuscope_tune.patching.edits import Edit, Keyword, Replace
 from gpuscope_tune.patching.models import line_for_model
 from gpuscope_tune.patching.program import Program
-from gpuscope_tune.patching.source import is_literal, is_named
+from gpuscope_tune.patching.source import Unpatchable, is_literal, is_named
 
 CONVOLUTIONS = ("conv", "fprop", "dgrad", "wgrad", "nchw", "nhwc", "Nchw", "Nhwc", "cudnn", "fft")
 LAYOUTS = {4: "torch.channels_last", 5: "torch.channels_last_3d"}
@@ -25,6 +25,10 @@ def channels_last(program: Program) -> Optional[Change]:
     models = [x for x in program.models if len(x["channels_first"]) == 1]
 
     def edits() -> list[Edit]:
+        # The Trainer saves with safetensors too, and only save_pretrained() copies for it first.
+        is_saved = program.library == "trainer" and not all(x["is_pretrained"] for x in models)
+        if is_saved or program.calls("save_file", "parameters_to_vector"):
+            raise Unpatchable("the program saves or flattens its weights, which must be contiguous")
         calls = (
             (x, f"{{model}}.to(memory_format={LAYOUTS[x['channels_first'][0]]})") for x in models
         )
@@ -78,7 +82,12 @@ def fused_attention(program: Program) -> Optional[Change]:
                 *prelude.after_torch(source, []),
                 Replace(source, source.span(call), ALL_BACKENDS),
             ]
-    for source, node in program.nodes():
+    # Only the eager one gives its weights, which the script may ask for after its loop.
+    keywords = (x for _, x in program.nodes() if isinstance(x, ast.keyword))
+    needs_eager = any(
+        x.arg == "output_attentions" and not is_literal(x.value, False) for x in keywords
+    )
+    for source, node in () if needs_eager else program.nodes():
         names = ("attn_implementation", "_attn_implementation")
         is_setting = (isinstance(node, ast.keyword) and node.arg in names) or (
             isinstance(node, ast.Assign) and is_named(node.targets[0], *names)

@@ -5,11 +5,17 @@ from typing import Any, Optional
 
 from gpuscope_tune.changes.change import Change
 from gpuscope_tune.patching import prelude
-from gpuscope_tune.patching.edits import Edit, Keyword, Replace, wrap
+from gpuscope_tune.patching.edits import Edit, Replace, wrap
 from gpuscope_tune.patching.program import Program
-from gpuscope_tune.patching.source import Site, Source, Unpatchable, is_named
+from gpuscope_tune.patching.source import Site, Source, Unpatchable, is_named, last_line
 
 AUTOCAST = 'with torch.autocast("cuda", dtype=torch.bfloat16):'
+# An older PyTorch reuses a weight that it has cast under no_grad(), which then gets no gradient.
+UNCACHED_AUTOCAST = AUTOCAST.replace("):", ", cache_enabled=False):")
+IN_FP32 = """def in_fp32(outputs):
+    return torch.utils._pytree.tree_map_only(
+        torch.Tensor, lambda x: x.float() if x.dtype == torch.bfloat16 else x, outputs
+    )"""
 
 
 def is_wide(program: Program) -> bool:
@@ -18,7 +24,12 @@ def is_wide(program: Program) -> bool:
 
 def tf32(program: Program) -> Optional[Change]:
     def edits() -> list[Edit]:
-        switches = ("set_float32_matmul_precision", "allow_tf32", "fp32_precision")
+        switches = (
+            "set_float32_matmul_precision",
+            "matmul.allow_tf32",
+            "cudnn.allow_tf32",
+            "fp32_precision",
+        )
         return [
             *program.without(*switches, unless=(True, "high", "medium", "tf32")),
             *program.without_library_argument("tf32", None),
@@ -38,10 +49,7 @@ def enabled_autocast(source: Source, statements: list[ast.stmt]) -> list[Edit]:
     blocks = (x for x in statements if isinstance(x, ast.With))
     for call in (item.context_expr for block in blocks for item in block.items):
         if isinstance(call, ast.Call) and is_named(call.func, "autocast"):
-            if len(call.args) > 1 or is_named(call.func, "cuda.amp.autocast"):
-                return [Replace(source, source.span(call), AUTOCAST[len("with ") : -1])]
-            wanted = {"dtype": "torch.bfloat16", "enabled": "True"}
-            return [Keyword(source, call, name, code) for name, code in wanted.items()]
+            return [Replace(source, source.span(call), AUTOCAST[len("with ") : -1])]
     return []
 
 
@@ -63,29 +71,47 @@ def up_to_backward(
     return None
 
 
+def output_in_fp32(program: Program, call: dict[str, Any], has_loss: bool) -> list[Edit]:
+    """NumPy has no bf16, and may get the output only as an epoch or the program ends."""
+    if not (call["is_direct"] and call.get("gives_fp32")):
+        return []
+    source = program.source(call["stack"][-1]["file"])
+    node = source.node_at(call["stack"][-1])
+    if not isinstance(node, ast.Call) or isinstance(source.parents[node], ast.Expr):
+        return []
+    start, end = source.span(node)
+    uses_numpy = bool(program.calls("numpy")) or program.imports("sklearn", "scipy", "matplotlib")
+    if call["gives_tensor"] and (uses_numpy or not has_loss):
+        return [Replace(source, (end, end), ".float()")]
+    if not uses_numpy:
+        return []
+    around = [Replace(source, (start, start), "in_fp32("), Replace(source, (end, end), ")")]
+    return [*prelude.with_helper(source, IN_FP32), *around]
+
+
+def holds_inference(program: Program, source: Source, statements: list[ast.stmt]) -> bool:
+    lines = range(statements[0].lineno, last_line(statements[-1]) + 1)
+    calls = (x for x in program.survey["calls"] if x["kind"] != "backward" and not x["has_grad"])
+    return any(y["file"] == source.path and y["line"] in lines for x in calls for y in x["stack"])
+
+
 def autocast_around(program: Program, call: dict[str, Any], later: list[Any]) -> list[Edit]:
     if not call["stack"]:
         raise Unpatchable("a library calls the model, and not the script")
-    for site in reversed(call["stack"]):
-        source = program.source(site["file"])
-        if edits := enabled_autocast(source, source.statements_around(source.node_at(site))):
-            return [*prelude.after_torch(source, []), *edits]
-    backward: list[Site] = next((x["stack"] for x in later if x["kind"] == "backward"), [])
-    if found := up_to_backward(program, call["stack"], backward):
-        return [*prelude.after_torch(found[0], []), wrap(*found, AUTOCAST)]
-    for site in reversed(call["stack"]):
-        source = program.source(site["file"])
-        node = source.node_at(site)
-        if statements := source.statements_around(node)[:1]:
-            edits = [*prelude.after_torch(source, []), wrap(source, statements, AUTOCAST)]
-            # What follows expects the type that it got before.
-            is_direct = site is call["stack"][-1] and call.get("is_direct")
-            is_used = isinstance(node, ast.Call) and not isinstance(source.parents[node], ast.Expr)
-            if is_direct and is_used and call.get("gives_fp32"):
-                end = source.span(node)[1]
-                edits.append(Replace(source, (end, end), ".float()"))
-            return edits
-    raise Unpatchable("the model is called in no statement of its own")
+    backwards = (x["stack"] for x in later if x["kind"] == "backward" and call["has_grad"])
+    found = up_to_backward(program, call["stack"], next(backwards, []))
+    widened = output_in_fp32(program, call, has_loss=found is not None)
+    sources = [(program.source(x["file"]), x) for x in reversed(call["stack"])]
+    places = [(source, source.statements_around(source.node_at(x))) for source, x in sources]
+    for source, statements in places:
+        if edits := enabled_autocast(source, statements):
+            return [*prelude.after_torch(source, []), *edits, *widened]
+    found = found or next(((source, x[:1]) for source, x in places if x), None)
+    if not found:
+        raise Unpatchable("the model is called in no statement of its own")
+    is_mixed = call["has_grad"] and holds_inference(program, *found)
+    header = UNCACHED_AUTOCAST if is_mixed else AUTOCAST
+    return [*prelude.after_torch(found[0], []), wrap(*found, header), *widened]
 
 
 def bf16(program: Program) -> Optional[Change]:

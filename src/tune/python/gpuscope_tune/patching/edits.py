@@ -12,7 +12,7 @@ from gpuscope_tune.patching.source import Source, Unpatchable, first_line, last_
 
 @dataclass(frozen=True)
 class Insert:
-    """A line of code before this line, and as far indented as the line `like`."""
+    """Code before this line, and as far indented as the line `like`."""
 
     source: Source
     line: int
@@ -95,7 +95,7 @@ def wrap(source: Source, statements: list[ast.stmt], header: str) -> Wrap:
 def inserted(edit: Insert) -> Splice:
     source, at = edit.source, edit.source.starts[edit.line - 1]
     indent = source.indent(edit.like) if edit.like else ""
-    return Splice(at, at, indent + edit.code + source.newline)
+    return Splice(at, at, "".join(indent + x + source.newline for x in edit.code.split("\n")))
 
 
 def removed(source: Source, statement: ast.stmt, all_removed: set[ast.stmt]) -> Splice:

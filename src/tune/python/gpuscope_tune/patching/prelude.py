@@ -62,3 +62,7 @@ def after_torch(source: Source, lines: list[str]) -> list[Edit]:
         imports = list(itertools.takewhile(lambda x: isinstance(x, IMPORTS), code[at:]))
         line = last_line(imports[-1]) + 1
     return [Insert(source, line, x) for x in [*([] if found else ["import torch"]), *lines]]
+
+
+def with_helper(source: Source, definition: str) -> list[Edit]:
+    return after_torch(source, [f"\n\n{definition}\n"])

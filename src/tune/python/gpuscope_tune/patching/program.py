@@ -69,6 +69,10 @@ class Program:
     def calls(self, *names: str) -> list[tuple[Source, ast.Call]]:
         return [(source, x) for source in self.sources.values() for x in source.calls(*names)]
 
+    def imports(self, *packages: str) -> bool:
+        statements = (x for _, x in self.nodes() if isinstance(x, prelude.IMPORTS))
+        return any(prelude.packages_of(x) & set(packages) for x in statements)
+
     def without(self, *switches: str, unless: tuple[object, ...]) -> list[Edit]:
         """Removes each statement that sets one of them, by a call or by assignment."""
         edits: list[Edit] = []
@@ -95,7 +99,7 @@ class Program:
     def in_library(self, **wanted: object) -> list[Edit]:
         """Arguments of Lightning's Trainer, or TrainingArguments."""
         site = self.survey["library"]["site"]
-        if site and site["through"] == ["parse_args_into_dataclasses"]:
+        if site and site["through"][:1] == ["parse_args_into_dataclasses"]:
             source = self.source(site["file"])
             words = ", ".join(literal(f"--{name}={value}") for name, value in wanted.items())
             statement = source.statements_around(source.node_at(site))[0]
@@ -107,11 +111,13 @@ class Program:
 
     def without_library_argument(self, name: str, default: object) -> list[Edit]:
         """Where the script gives it by name."""
+        calls = self.calls("Trainer", "TrainingArguments", "Seq2SeqTrainingArguments")
+        site = (self.survey["library"] or {}).get("site")
+        if site and isinstance(call := self.source(site["file"]).node_at(site), ast.Call):
+            calls.append((self.source(site["file"]), call))  # It may be of a subclass.
         return [
             Replace(source, source.span(keyword.value), literal(default))
-            for source, call in self.calls(
-                "Trainer", "TrainingArguments", "Seq2SeqTrainingArguments"
-            )
+            for source, call in calls
             for keyword in call.keywords
             if keyword.arg == name and not is_literal(keyword.value, default)
         ]

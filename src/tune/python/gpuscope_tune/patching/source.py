@@ -12,6 +12,7 @@ from typing import Any, Optional
 
 Site = dict[str, Any]  # As trial/sites.py makes them.
 SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+LOOPS = (ast.For, ast.While)
 
 
 class Unpatchable(Exception):

@@ -12,6 +12,17 @@ from gpuscope_tune.trial.wrapping import guarded, is_compiling, observe, torch, 
 MOST_SEEDED_CALLS = 256  # The first run does not know when its results are complete.
 
 
+def is_in_backward() -> bool:
+    return bool(torch()._C._current_graph_task_id() != -1)
+
+
+def has_weights(model: Any) -> bool:
+    try:
+        return next(torch().nn.Module.named_parameters(model), None) is not None
+    except (TypeError, AttributeError):  # It has no hash, or never called Module.__init__.
+        return False
+
+
 class Models:
     """Sees the outermost calls of modules that have weights.
 
@@ -22,8 +33,9 @@ class Models:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.numbers: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
-        self.count = self.calls = self.tokens = 0
+        self.count = self.calls = self.tokens = self.backwards = 0
         self.is_inside = False
+        self.state_between_layers: Optional[list[Any]] = None
         self.plain = plain = torch().nn.Module.__call__
 
         def call(module: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -38,9 +50,7 @@ class Models:
     ) -> Any:
         if not self.run.results.is_open:
             self.leave()
-        elif (
-            not self.is_inside and self.run.is_ours() and next(model.parameters(), None) is not None
-        ):
+        elif self.is_outermost() and has_weights(model):
             self.is_inside, torch().nn.Module.__call__ = True, self.plain
             try:
                 random_state = self.before(model, (arguments, options), generates)
@@ -55,10 +65,20 @@ class Models:
         return call(model, *arguments, **options)
 
     @guarded
+    def is_outermost(self) -> bool:
+        # torch.fx puts a call of its own in place while it traces.
+        if self.is_inside or torch().nn.Module.__call__ is not self.watched:
+            return False
+        # Checkpointed layers are called again within backward, and must get the same dropout.
+        return not (is_in_backward() or torch().jit.is_tracing()) and self.run.is_ours()
+
+    @guarded
     def before(self, model: Any, inputs: object, generates: bool) -> Optional[list[Any]]:
         run, roundoff = self.run, self.run.settings["perturbation"]
         if run.process is None:
             run.begin()
+        # Such a call draws the first weights, which every run must have alike.
+        is_lazy = model not in self.numbers and results.is_lazy(model)
         if model not in self.numbers:
             self.numbers[model], self.count = self.count, self.count + 1
             if roundoff:
@@ -66,8 +86,9 @@ class Models:
         if run.survey:
             run.survey.on_model(self.numbers[model], model, inputs, generates)
         self.calls += 1
-        if run.results.is_full() or self.calls > MOST_SEEDED_CALLS:
+        if is_lazy or run.results.is_full() or self.calls > MOST_SEEDED_CALLS:
             return None
+        self.note_draws_between_layers()
         # The perturbed run also has other dropout, as compiled code does. Its data are the same.
         seeds.seed_torch("within", self.calls, bool(roundoff) and not generates)
         return seeds.torch_state()
@@ -76,11 +97,28 @@ class Models:
     def after(self, model: Any, output: object, random_state: Optional[list[Any]]) -> None:
         if random_state is not None:
             self.run.draws_random_numbers |= seeds.torch_state() != random_state
-            seeds.seed_torch("after", self.calls)
+            # What a module's method draws between its layers is dropout too. Before the first
+            # backward pass it may be weights.
+            is_layer = self.backwards > 0 and torch().is_grad_enabled() and sites.is_in_method()
+            seeds.seed_torch(
+                "after", self.calls, is_layer and self.run.settings["perturbation"] > 0
+            )
+            self.state_between_layers = seeds.torch_state() if is_layer else None
             self.run.results.add_output(output)
         if self.run.survey:
             self.run.survey.on_output(output)
         self.run.step(f"forward {self.numbers[model]}")
+
+    def note_draws_between_layers(self) -> None:
+        state, self.state_between_layers = self.state_between_layers, None
+        self.run.draws_random_numbers |= state is not None and state != seeds.torch_state()
+
+    def end_forward_pass(self) -> None:
+        """The next batch is then the same, whichever calls compiled code has hidden from us."""
+        if not self.run.results.is_full():
+            self.note_draws_between_layers()
+            self.backwards += 1
+            seeds.seed_torch("backward", self.backwards)
 
     @guarded
     def leave(self) -> None:
@@ -110,8 +148,8 @@ class Models:
     ) -> Any:
         processed = call(processors, input_ids, scores, **options)
         self.tokens += 1
-        if self.tokens <= results.STEPS:
-            guarded(self.run.results.add_output)(scores)
+        if self.tokens <= results.STEPS and self.run.results.is_open:
+            self.run.results.add_output(scores)
             # A near tie would otherwise give two runs other tokens, and nothing more to compare.
             processed = torch().zeros_like(processed)
             processed[..., (1000 + 17 * self.tokens) % processed.shape[-1]] = 1e4
@@ -119,15 +157,16 @@ class Models:
         return processed
 
 
-def attach_to_training(run: Run) -> None:
+def attach_to_training(run: Run, models: Models) -> None:
     first_optimizer: list[int] = []
 
     def on_backward(tensors: object, *_: object, **__: object) -> None:
         # Checkpointed activations call backward from within backward, with no loss.
-        if torch()._C._current_graph_task_id() != -1:
+        if is_in_backward():
             return
         if run.results.is_open and run.is_ours():
             run.results.add_loss(tensors)
+            models.end_forward_pass()
             if run.survey:
                 run.survey.on_backward()
         run.step("backward")
@@ -155,12 +194,19 @@ def attach_to_loaders(run: Run) -> None:
             if is_librarys or any(x is loader for x in vars(sys.modules["__main__"]).values()):
                 run.exit_delays_s[id(loader)] = wait_s * loader.num_workers
 
+    def next_batch(call: Callable[..., Any], iterator: Any) -> Any:
+        batch = call(iterator)
+        if run.results.is_open and iterator._num_yielded <= results.STEPS and run.is_ours():
+            run.results.add_batch(batch)
+        return batch
+
     observe(torch().utils.data.DataLoader, "__iter__", on_epoch)
+    wrap(torch().utils.data.dataloader._BaseDataLoaderIter, "__next__", next_batch)
 
 
 def attach(run: Run) -> None:
     models = Models(run)
-    attach_to_training(run)
+    attach_to_training(run, models)
     attach_to_loaders(run)
 
     def on_replay(_graph: object) -> None:

@@ -93,7 +93,7 @@ class Run:
         report = {
             "marker": marker,
             **self.clocks[marker].report(self.began_s),
-            "results": guarded(self.results.report)() or {"losses": [], "outputs": []},
+            "results": guarded(self.results.report)() or Results().report(),
             "exit_delay_s": sum(self.exit_delays_s.values()),
             "draws_random_numbers": self.draws_random_numbers,
             "peak_bytes": cuda.max_memory_allocated() if cuda.is_initialized() else None,

@@ -72,6 +72,14 @@ def seed_loaders(is_comparing: Callable[[], bool]) -> None:
         with seeded_apart("batch", indices):
             return original(fetcher, indices)
 
+    def fetch_next(original: Callable[..., Any], fetcher: Any, indices: Any) -> Any:
+        if not is_comparing():
+            return original(fetcher, indices)
+        worker = data.get_worker_info()
+        count = next(vars(fetcher).setdefault("gpuscope_count", itertools.count()))
+        with seeded_apart("stream", worker.id if worker else 0, count):
+            return original(fetcher, indices)
+
     # Workers that persist draw one number less for each epoch, which would shift the shuffle.
     def shuffle(original: Callable[..., Any], sampler: Any) -> Iterator[Any]:
         indices = original(sampler)
@@ -81,4 +89,5 @@ def seed_loaders(is_comparing: Callable[[], bool]) -> None:
         yield from indices
 
     wrap(data._utils.fetch._MapDatasetFetcher, "fetch", fetch)
+    wrap(data._utils.fetch._IterableDatasetFetcher, "fetch", fetch_next)
     wrap(data.RandomSampler, "__iter__", shuffle)

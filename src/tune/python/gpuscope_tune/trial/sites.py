@@ -59,16 +59,25 @@ def site_of(frame: FrameType) -> Site:
     return {"file": user_file(code.co_filename), "line": frame.f_lineno, "end": end}
 
 
+def is_in_method() -> bool:
+    """Whether the innermost caller is the user's method of a module."""
+    frame = next(callers())
+    return is_users(frame) and issubclass(type(frame.f_locals.get("self")), torch().nn.Module)
+
+
 def user_stack() -> list[Site]:
     """From the outermost."""
     return [site_of(frame) for frame in callers() if is_users(frame)][::-1]
 
 
-def calling_site() -> Optional[Site]:
-    """The user's innermost line. `through` has the libraries' functions that lie between."""
+def calling_site(passes_on: bool = False) -> Optional[Site]:
+    """The user's innermost line. `through` has the libraries' functions that lie between.
+
+    With `passes_on`, the `__post_init__` of a dataclass of the user's does not count.
+    """
     through: list[str] = []
     for frame in callers():
-        if is_users(frame):
+        if is_users(frame) and not (frame.f_code.co_name == "__post_init__" and passes_on):
             return {**site_of(frame), "through": through}
         if frame.f_code.co_name not in FORWARDERS:
             through.append(frame.f_code.co_name)
@@ -77,33 +86,43 @@ def calling_site() -> Optional[Site]:
 
 def paths_to(model: Any, value: Any) -> Iterator[str]:
     """As they would follow the name of `value`."""
-    if issubclass(type(value), torch().nn.Module):
-        for path, part in value.named_modules():
+    if issubclass(type(value), torch().nn.Module) and type(value).__hash__ is not None:
+        for path, part in torch().nn.Module.named_modules(value):
             if part is model:
                 steps = filter(None, path.split("."))
                 yield "".join(f"[{x}]" if x.isdigit() else f".{x}" for x in steps)
 
 
-def members_of(name: str, value: object) -> list[tuple[str, object]]:
+def attributes_of(value: object) -> dict[str, Any]:
+    """Without running any code of its class."""
+    try:
+        return dict(object.__getattribute__(value, "__dict__"))
+    except AttributeError:
+        return {}
+
+
+def members_of(name: str, value: Any) -> list[tuple[str, object]]:
     if type(value) is dict:
-        items = itertools.islice(value.items(), 32)
-        return [(f"{name}[{key!r}]", x) for key, x in items if isinstance(key, str)]
-    if isinstance(value, (list, tuple)):
-        return [(f"{name}[{at}]", x) for at, x in enumerate(value[:32])]
+        entries = itertools.islice(value.items(), 32)
+        return [(f"{name}[{key!r}]", x) for key, x in entries if isinstance(key, str)]
+    if type(value) in (list, tuple):
+        items = enumerate(itertools.islice(value, 32))
+        return [(f"{name}[{at}]", x) for at, x in items]
     if issubclass(type(value), (type, ModuleType)):
         return []
-    return [(f"{name}.{key}", x) for key, x in getattr(value, "__dict__", {}).items()]
+    return [(f"{name}.{key}", x) for key, x in attributes_of(value).items()]
 
 
-def name_of(model: Any) -> Optional[Site]:
-    """The outermost frame that can name it, as that runs least often. A variable comes before an
-    attribute, which may not be there yet when its frame's statement starts."""
-    frames = [frame for frame in callers() if is_users(frame)][::-1]
-    for is_member, frame in itertools.product((False, True), frames):
-        values = [x for x in frame.f_locals.items() if x[0].isidentifier()]
-        if is_member:
-            values = [member for one in values for member in members_of(*one)]
-        if names := [(name, path) for name, x in values for path in paths_to(model, x)]:
-            holder, path = min(names, key=lambda x: len("".join(x)))
-            return {**site_of(frame), "holder": holder, "path": path}
-    return None
+def names_of(model: Any) -> list[Site]:
+    """Every name that it has in the user's frames, from the outermost."""
+    names = []
+    for depth, frame in enumerate([x for x in callers() if is_users(x)][::-1]):
+        variables = {x: y for x, y in frame.f_locals.items() if x.isidentifier()}
+        used = (x for x in frame.f_code.co_names if x in frame.f_globals and x not in variables)
+        global_variables = {x: frame.f_globals[x] for x in used}
+        for name, value in (variables | global_variables).items():
+            for holder, held in [(name, value), *members_of(name, value)]:
+                for path in paths_to(model, held):
+                    facts = {"depth": depth, "is_global": name in global_variables}
+                    names.append({**site_of(frame), "holder": holder, "path": path, **facts})
+    return names

@@ -31,6 +31,9 @@ def start() -> None:
     run = Run(json.loads(os.environ["GPUSCOPE_TRIAL"]))
 
     def attach(module: Any) -> None:
+        # Before PyTorch 2.3, our hooks could not keep out of compiled code.
+        if not hasattr(getattr(module, "compiler", None), "is_compiling"):
+            return
         set_torch(module)
         run.announce("pytorch")
         module.manual_seed(seeds.seed_of("torch"))

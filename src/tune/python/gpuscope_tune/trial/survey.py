@@ -5,14 +5,16 @@ import hashlib
 import os
 import sys
 import weakref
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Optional
 
 from gpuscope_tune.trial import sites
 from gpuscope_tune.trial.clock import compilations
-from gpuscope_tune.trial.results import tensors_in
-from gpuscope_tune.trial.wrapping import observe, torch, when_imported, wrap
+from gpuscope_tune.trial.descriptions import describe_dataset, describe_model
+from gpuscope_tune.trial.results import plain_tensors_in
+from gpuscope_tune.trial.wrapping import guarded, observe, torch, when_imported, wrap
 
 MOST_MODELS = 16
 CALLS_SEEN = 64  # Of models and of backward. Later ones only cost the profile time.
@@ -38,25 +40,6 @@ def switches() -> dict[str, Any]:
     }
 
 
-def describe_model(model: Any) -> dict[str, Any]:
-    weights = [x for x in model.parameters() if x.is_floating_point()]
-    layers = {name for x in model.modules() for name in classes_of(x)}
-    filters = [x.weight for x in model.modules() if "_ConvNd" in classes_of(x)]
-    return {
-        "name": sites.name_of(model),
-        "type": str(max(weights, key=lambda x: x.numel()).dtype) if weights else None,
-        "is_built_in": getattr(type(model).forward, "__module__", "").startswith("torch.nn."),
-        "has_cudnn_layers": bool({"_ConvNd", "RNNBase"} & layers),
-        "has_attention": any("Attention" in x or "Attn" in x for x in layers),
-        # The channels' stride is 1 in the other layout, and in any for a filter of one pixel.
-        "channels_first": sorted({x.dim() for x in filters if x.dim() > 3 and x.stride(1) != 1}),
-    }
-
-
-def classes_of(layer: object) -> list[str]:
-    return [base.__name__ for base in type(layer).__mro__]
-
-
 class Survey:
     def __init__(self, variables: list[str]) -> None:
         self.variables = variables
@@ -64,10 +47,19 @@ class Survey:
         self.inherited = [x for x in variables if x in os.environ]
         self.models: dict[int, dict[str, Any]] = {}
         self.calls: list[dict[str, Any]] = []  # Of models, `generate` and backward, in order.
-        self.shapes: dict[int, set[str]] = {}
+        self.call: Optional[dict[str, Any]] = None  # The one that runs, if it is among those.
+        self.uses: Counter[int] = Counter()  # Of models. A call of `generate` is a loop itself.
+        self.places: Counter[tuple[int, str]] = Counter()
+        self.repeated: set[int] = set()
+        self.counts: Counter[str] = Counter()
+        self.shapes: defaultdict[tuple[int, bool], set[str]] = defaultdict(set)
+        self.sample_shapes: defaultdict[int, set[str]] = defaultdict(set)
+        self.outputs: defaultdict[str, list[list[Any]]] = defaultdict(list)
+        self.has_kept_outputs = False
         self.switches: dict[str, Any] = {}
         self.autocast_types: set[str] = set()
         self.loaders: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self.sites_by_dataset: dict[int, sites.Site] = {}
         self.used_loaders: dict[str, dict[str, Any]] = {}
         self.optimizers: list[dict[str, Any]] = []
         self.clean_ups: dict[str, list[sites.Site]] = {"empty_cache": [], "collect": []}
@@ -96,42 +88,73 @@ class Survey:
         for name in LIGHTNING:
             when_imported(name, lambda x: wrap(x.Trainer, "__init__", self.around_lightning))
 
+    def has_room_for(self, kind: str) -> bool:
+        """Each kind has its own, since a long evaluation may come before the training."""
+        self.counts[kind] += 1
+        return self.counts[kind] <= CALLS_SEEN
+
+    @guarded
     def on_model(self, number: int, model: Any, inputs: object, generates: bool) -> None:
         if number not in self.models and len(self.models) < MOST_MODELS:
             self.models[number] = describe_model(model)
-        if len(self.calls) < CALLS_SEEN:
+        self.uses[number] += 2 if generates else 1
+        has_grad, self.call = torch().is_grad_enabled(), None
+        if self.has_room_for("training" if has_grad else "inference"):
             self.switches = self.switches or switches()
-            shapes = str([tuple(x.shape[1:]) for x in tensors_in(inputs)])
-            self.shapes.setdefault(number, set()).add(shapes)
-            kind = "generate" if generates else "forward"
-            is_direct = sites.is_users(next(sites.callers()))
-            self.calls.append({"kind": kind, "stack": sites.user_stack(), "is_direct": is_direct})
+            shapes = [tuple(x.shape) for x in plain_tensors_in(inputs)]
+            self.shapes[number, has_grad].add(str(shapes))
+            self.sample_shapes[number].add(str([x[1:] for x in shapes]))
+            self.call = {
+                "kind": "generate" if generates else "forward",
+                "stack": sites.user_stack(),
+                "is_direct": sites.is_users(next(sites.callers())),
+                "is_in_method": sites.is_in_method(),
+                "has_grad": has_grad,
+            }
+            self.calls.append(self.call)
+            place = number, str(self.call["stack"])
+            self.places[place] += 1
+            # Its first call may have been from elsewhere, only to learn a shape.
+            if self.places[place] == 2 and number in self.models and number not in self.repeated:
+                self.models[number] = describe_model(model)
+                self.repeated.add(number)
 
+    @guarded
     def on_output(self, output: object) -> None:
-        is_fp32 = getattr(output, "dtype", None) == torch().float32
-        if self.calls:
-            self.calls[-1].setdefault("gives_fp32", is_fp32)
+        if self.call is None:
+            return
+        tensors = plain_tensors_in(output)
+        self.call["gives_fp32"] = any(x.dtype == torch().float32 for x in tensors)
+        self.call["gives_tensor"] = isinstance(output, torch().Tensor)
+        outputs = self.outputs[str(self.call["stack"])]
+        # The loop's variable still holds the one before this.
+        self.has_kept_outputs |= any(x() is not None for one in outputs[-2:-1] for x in one)
+        outputs.append([weakref.ref(x.untyped_storage()) for x in tensors])
 
     def on_backward(self) -> None:
-        if len(self.calls) < CALLS_SEEN:
+        if self.has_room_for("backward"):
             self.switches = switches()
             self.calls.append({"kind": "backward", "stack": sites.user_stack()})
 
-    def on_loader(self, loader: Any, /, *_: object, **__: object) -> None:
-        self.loaders[loader] = sites.calling_site()
+    def on_loader(self, loader: Any, /, dataset: object, *_: object, **__: object) -> None:
+        site = sites.calling_site()
+        if not site or site["through"]:
+            # Accelerate and Lightning make their own from the script's, with its arguments.
+            site = self.sites_by_dataset.get(id(dataset), site)
+        else:
+            self.sites_by_dataset[id(dataset)] = site
+        self.loaders[loader] = site
 
     def on_epoch(self, loader: Any) -> None:
-        members = getattr(loader.dataset, "__dict__", {})
-        tensors = [x for x in members.values() if isinstance(x, torch().Tensor)]
-        tensors += tensors_in(members.get("tensors", ()))
         facts = {
             "site": self.loaders.get(loader),
             "workers": loader.num_workers,
             "pins": loader.pin_memory,
             "persists": loader.persistent_workers,
+            **describe_dataset(loader.dataset),
         }
         # A worker cannot read data that is on the GPU already.
-        if not any(x.is_cuda for x in tensors):
+        if not facts["is_on_gpu"]:
             key = str(facts["site"])
             self.used_loaders[key] = {**facts, "restarts": key in self.used_loaders}
 
@@ -155,17 +178,32 @@ class Survey:
             self.clean_ups[name].append(site)
 
     def on_training_arguments(self, arguments: Any) -> None:
-        site = sites.calling_site()
+        site = sites.calling_site(passes_on=True)
         empties = getattr(arguments, "torch_empty_cache_steps", None) is not None
         self.library = self.library or {"name": "trainer", "site": site, "empties_cache": empties}
 
     def on_train(self, trainer: Any, /, *_: object, **__: object) -> None:
         self.planned_steps = lambda: trainer.state.max_steps
 
-    def around_lightning(self, build: Callable[..., Any], trainer: Any, /, **options: Any) -> None:
-        build(trainer, **options)
+    def around_lightning(
+        self, build: Callable[..., Any], trainer: Any, /, *more: Any, **options: Any
+    ) -> None:
+        build(trainer, *more, **options)
         self.library = {"name": "lightning", "site": sites.calling_site()}
         self.planned_steps = lambda: trainer.max_steps if trainer.max_steps > 0 else None
+
+    def repeated_calls(self) -> list[dict[str, Any]]:
+        counts = Counter(str(x["stack"]) for x in self.calls)
+        return [
+            x for x in self.calls if x["kind"] != "forward" or counts[str(x["stack"])] > 1
+        ] or self.calls
+
+    def shapes_vary(self) -> bool:
+        # Two may be those of two uses, such as training and evaluation. The first dimension also
+        # differs in an epoch's last batch, and in every batch of graphs or of sequences.
+        return any(len(x) > 2 for x in self.sample_shapes.values()) or any(
+            len(x) > 6 for x in self.shapes.values()
+        )
 
     def precision(self) -> str:
         """The coarsest in which the program computes."""
@@ -192,10 +230,10 @@ class Survey:
             "precision": self.precision(),
             "planned_steps": self.planned_steps(),
             "switches": self.switches,
-            "models": list(self.models.values()),
-            "calls": self.calls,
-            # Two may be those of two uses, such as training and evaluation.
-            "shapes_vary": any(len(x) > 2 for x in self.shapes.values()),
+            "models": [x for number, x in self.models.items() if self.uses[number] > 1],
+            "calls": self.repeated_calls(),
+            "shapes_vary": self.shapes_vary(),
+            "keeps_outputs": self.has_kept_outputs,
             "compiles": compilations() > 0,
             "replays_graphs": self.replays_graphs,
             "loaders": list(self.used_loaders.values()),

@@ -1,0 +1,66 @@
+"""What the changes need to know of a model, and of a dataset."""
+
+import inspect
+import sys
+from typing import Any
+
+from gpuscope_tune.trial import sites
+from gpuscope_tune.trial.results import tensors_in, weights_of
+from gpuscope_tune.trial.wrapping import torch
+
+
+def classes_of(layer: object) -> list[str]:
+    """A scripted layer has only the name of the class that it was."""
+    original = getattr(layer, "original_name", "") if is_scripted(layer) else ""
+    return [*(x.__name__ for x in type(layer).__mro__), original]
+
+
+def is_scripted(layer: object) -> bool:
+    return isinstance(layer, torch().jit.ScriptModule)
+
+
+def describe_model(model: Any) -> dict[str, Any]:
+    # Its copies and pickles would keep a compiled call, where those of its module do not.
+    if "DistributedDataParallel" in classes_of(model):
+        return describe_model(model.module)
+    weights = weights_of(model)
+    layers = {name for x in model.modules() for name in classes_of(x)}
+    convolutions = (x for x in model.modules() if "_ConvNd" in classes_of(x))
+    filters = [x for layer in convolutions for x in weights_of(layer) if x.dim() > 3]
+    forward = inspect.getattr_static(type(model), "forward")
+    return {
+        "names": sites.names_of(model),
+        "type": str(max(weights, key=lambda x: x.numel()).dtype) if weights else None,
+        "is_built_in": str(getattr(forward, "__module__", "")).startswith("torch.nn."),
+        "is_layer": len(list(model.modules())) == 1,
+        "can_be_compiled": not is_scripted(model) and "RNNBase" not in classes_of(model),
+        "is_pretrained": hasattr(type(model), "save_pretrained"),
+        "has_cudnn_layers": bool({"_ConvNd", "RNNBase", "Conv1d", "Conv2d", "Conv3d"} & layers),
+        "has_attention": any("Attention" in x or "Attn" in x for x in layers),
+        # The channels' stride is 1 in the other layout, and in any for a filter of one pixel.
+        "channels_first": sorted({x.dim() for x in filters if x.stride(1) != 1}),
+    }
+
+
+def is_of_users_class(value: object) -> bool:
+    file = getattr(sys.modules.get(type(value).__module__), "__file__", None)
+    return bool(file and sites.user_file(file))
+
+
+def describe_dataset(dataset: Any) -> dict[str, Any]:
+    members = sites.attributes_of(dataset)
+    if "dataset" in members and not is_of_users_class(dataset):  # Such as a Subset.
+        return describe_dataset(members["dataset"])
+    parts = [dataset, *filter(is_of_users_class, members.values())]
+    methods = (x for part in filter(is_of_users_class, parts) for x in dir(type(part)))
+    names = {*methods, *(x for part in parts for x in sites.attributes_of(part))}
+    names |= {"set_epoch"} & set(dir(type(dataset)))
+    tensors = [x for x in members.values() if isinstance(x, torch().Tensor)]
+    tensors += tensors_in(members.get("tensors", ()))
+    return {
+        "class": type(dataset).__name__,
+        "is_stream": isinstance(dataset, torch().utils.data.IterableDataset),
+        "is_on_gpu": any(x.is_cuda for x in tensors),
+        # Those by which the script could change it.
+        "members": sorted(x for x in names if not x.startswith("_")),
+    }
