@@ -228,7 +228,10 @@ def test_outputs_that_numpy_gets_after_the_loop_stay_fp32(gives_tensor, call):
 
 
 def test_an_evaluation_is_no_part_of_the_training_steps_autocast():
-    source = "import torch\nwhile True:\n  y = teacher(x)\n  log(y)\n  loss = model(x)\n  loss.backward()\n"
+    source = (
+        "import torch\nwhile True:\n  y = teacher(x)\n"
+        "  log(y)\n  loss = model(x)\n  loss.backward()\n"
+    )
     script = Script(source).with_model(backward=["backward"])
     calls = script.survey["calls"]
     calls.insert(0, {**calls[0], "has_grad": False, "stack": [script.site("teacher")]})
@@ -236,7 +239,10 @@ def test_an_evaluation_is_no_part_of_the_training_steps_autocast():
 
 
 def test_weights_cast_without_a_gradient_are_not_cached_for_the_loss():
-    source = "import torch\nwhile True:\n  loss = loss_of(x)\n  loss.backward()\ndef loss_of(x):\n  y = best(x)\n  return model(y)\n"
+    source = (
+        "import torch\nwhile True:\n  loss = loss_of(x)\n"
+        "  loss.backward()\ndef loss_of(x):\n  y = best(x)\n  return model(y)\n"
+    )
     script = Script(source).with_model(stack=["loss_of", "model"], backward=["backward"])
     calls, stack = script.survey["calls"], [script.site("loss_of"), script.site("best")]
     calls.insert(0, {**calls[0], "has_grad": False, "stack": stack})
@@ -272,7 +278,10 @@ def test_weights_that_safetensors_saves_keep_their_layout():
 
 
 def test_a_method_that_calls_its_layers_one_by_one_is_compiled():
-    source = "import torch\nclass M:\n{}  def training_step(self, x):\n    return self.b(self.a(x))\nfit()\n"
+    source = (
+        "import torch\nclass M:\n"
+        "{}  def training_step(self, x):\n    return self.b(self.a(x))\nfit()\n"
+    )
     script = Script(source.format("")).with_model(
         at="fit", stack=["fit", "self.a"], backward=["fit"]
     )
@@ -282,7 +291,10 @@ def test_a_method_that_calls_its_layers_one_by_one_is_compiled():
 
 
 def test_an_attribute_is_prepared_before_its_loop_and_not_before_it_is_made():
-    source = "class S:\n  def run(self):\n    self.build()\n{}    while True:\n      self.step()\ns.run()\n"
+    source = (
+        "class S:\n  def run(self):\n    self.build()\n"
+        "{}    while True:\n      self.step()\ns.run()\n"
+    )
     script = Script(source.format("")).with_model("s.net", at="run", stack=["run"])
     names = script.survey["models"][0]["names"]
     names.append(names[0] | script.site("step", holder="self.net", depth=1))
