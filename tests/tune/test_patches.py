@@ -55,7 +55,7 @@ class Script:
     def with_model(self, holder="model", path="", at="model", stack=("model",), backward=()):
         name = self.site(at, holder=holder, path=path, depth=0, is_global=False)
         facts = {"type": "torch.float32", "has_cudnn_layers": True, "has_attention": True}
-        facts |= dict.fromkeys(("is_built_in", "is_layer", "is_pretrained"), False)
+        facts |= dict.fromkeys(("is_built_in", "is_layer", "is_pretrained", "has_own_state"), False)
         self.survey["models"] = [
             {"names": [name], "channels_first": [4], "can_be_compiled": True, **facts}
         ]
@@ -270,6 +270,13 @@ def test_a_model_is_no_longer_compiled_when_it_is_traced():
         torch.onnx.export(model.cpu(), x)
         """
     assert script.becomes(expected, "compile")
+
+
+def test_a_model_whose_copy_would_call_the_original_is_not_compiled():
+    script = Script("model(x)\nbest = copy.deepcopy(model)\n").with_model()
+    assert script.obstacle("compile") is None
+    script.survey["models"][0]["has_own_state"] = True
+    assert script.obstacle("compile").startswith("the copy at train.py:2")
 
 
 def test_weights_that_safetensors_saves_keep_their_layout():

@@ -101,6 +101,9 @@ class Module:
     def __call__(self, inputs):
         return vars(self).get("_compiled_call_impl", self._call_impl)(inputs)
 
+    def __getstate__(self):
+        return {"weight": self.weight}
+
     def parameters(self):
         yield self.weight
 

@@ -77,12 +77,22 @@ def compiled_methods(program: Program) -> list[Edit]:
     return edits
 
 
+def refuse_copies(program: Program, model: dict[str, Any]) -> None:
+    names = {(x["holder"] + x["path"]).rpartition(".")[2] for x in model["names"]}
+    for source, call in program.calls("deepcopy", "torch.save", "pickle.dump"):
+        if call.args and is_named(call.args[0], "self", "pl_module", *names):
+            place = source.place(call.lineno)
+            raise Unpatchable(f"the copy at {place} would keep the original's compiled call")
+
+
 def compilable(program: Program) -> list[dict[str, Any]]:
     if len(program.models) > MOST_MODELS:
         raise Unpatchable("the script calls its layers one by one")
     models = [x for x in program.models if x["can_be_compiled"]]
     if not models:
         raise Unpatchable("torch.compile takes neither TorchScript nor a recurrent layer")
+    for model in (x for x in models if x["has_own_state"]):
+        refuse_copies(program, model)
     return [x for x in models if x["names"]] or models
 
 

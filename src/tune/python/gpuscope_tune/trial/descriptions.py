@@ -34,6 +34,8 @@ def describe_model(model: Any) -> dict[str, Any]:
         "is_built_in": str(getattr(forward, "__module__", "")).startswith("torch.nn."),
         "is_layer": len(list(model.modules())) == 1,
         "can_be_compiled": not is_scripted(model) and "RNNBase" not in classes_of(model),
+        # As a LightningModule has. Only Module's own leaves a compiled call out of a copy.
+        "has_own_state": type(model).__getstate__ is not torch().nn.Module.__getstate__,
         "is_pretrained": hasattr(type(model), "save_pretrained"),
         "has_cudnn_layers": bool({"_ConvNd", "RNNBase", "Conv1d", "Conv2d", "Conv3d"} & layers),
         "has_attention": any("Attention" in x or "Attn" in x for x in layers),
