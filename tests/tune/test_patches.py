@@ -68,7 +68,7 @@ class Script:
 
     def with_loader(self, **site):
         facts = {"workers": 0, "pins": False, "persists": False, "restarts": False}
-        facts |= {"is_stream": False, "class": "Data", "members": ["resample", "size"]}
+        facts |= {"is_stream": False, "class": "Data", "methods": ["resample"], "fields": ["size"]}
         self.survey["loaders"] = [{"site": self.site("DataLoader") | site, **facts}]
         return self
 
@@ -331,6 +331,7 @@ def test_workers_that_pin_persist_only_for_short_epochs(restarts, more):
     ("is_stream", "in_loop", "added"),
     [
         (True, "pass", ", num_workers=1, persistent_workers=True"),
+        (False, "batch.size()", ", num_workers=8, persistent_workers=True"),
         (False, "data.resample()", ", num_workers=8"),
         (False, "loader.dataset.size = 2", ", num_workers=8"),
         (True, "data.resample()", ""),

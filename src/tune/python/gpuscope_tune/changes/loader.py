@@ -52,22 +52,22 @@ def change_of(program: Program, name: str, title: str, wanted: Wanted) -> Option
 
 def changes_dataset(program: Program, loader: dict[str, Any]) -> bool:
     """Whether it may, once the loop runs. A worker has a copy, which would not change."""
-    site, members = loader["site"] or {}, set(loader["members"])
-    if "set_epoch" in members:  # Libraries call this too.
+    site = loader["site"] or {}
+    if "set_epoch" in loader["methods"]:  # Libraries call this too.
         return True
     for source, node in program.nodes():
-        if (
-            not (isinstance(node, ast.Attribute) and node.attr in members)
-            or dotted(node.value) == "self"
-        ):
+        if not isinstance(node, ast.Attribute) or dotted(node.value) == "self":
             continue
-        parent, scope = source.parents[node], source.scope_of(node)
-        is_change = isinstance(node.ctx, ast.Store) or getattr(parent, "func", None) is node
+        is_set = isinstance(node.ctx, ast.Store) and node.attr in loader["fields"]
+        is_called = getattr(source.parents[node], "func", None) is node
+        if not (is_set or (is_called and node.attr in loader["methods"])):
+            continue
+        scope = source.scope_of(node)
         makes_loader = (
             source.path == site.get("file") and source.scope_of(source.node_at(site)) is scope
         )
         is_set_up = makes_loader and not any(isinstance(x, LOOPS) for x in source.ancestors(node))
-        if is_change and not is_set_up:
+        if not is_set_up:
             return True
     return False
 

@@ -54,9 +54,8 @@ def describe_dataset(dataset: Any) -> dict[str, Any]:
     if "dataset" in members and not is_of_users_class(dataset):  # Such as a Subset.
         return describe_dataset(members["dataset"])
     parts = [dataset, *filter(is_of_users_class, members.values())]
-    methods = (x for part in filter(is_of_users_class, parts) for x in dir(type(part)))
-    names = {*methods, *(x for part in parts for x in sites.attributes_of(part))}
-    names |= {"set_epoch"} & set(dir(type(dataset)))
+    methods = {x for part in filter(is_of_users_class, parts) for x in dir(type(part))}
+    methods |= {"set_epoch"} & set(dir(type(dataset)))
     tensors = [x for x in members.values() if isinstance(x, torch().Tensor)]
     tensors += tensors_in(members.get("tensors", ()))
     return {
@@ -64,5 +63,6 @@ def describe_dataset(dataset: Any) -> dict[str, Any]:
         "is_stream": isinstance(dataset, torch().utils.data.IterableDataset),
         "is_on_gpu": any(x.is_cuda for x in tensors),
         # Those by which the script could change it.
-        "members": sorted(x for x in names if not x.startswith("_")),
+        "methods": sorted(x for x in methods if not x.startswith("_")),
+        "fields": sorted({x for part in parts for x in sites.attributes_of(part)}),
     }
