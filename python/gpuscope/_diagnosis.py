@@ -90,15 +90,7 @@ def analyze(*paths: str | os.PathLike[str]) -> Diagnosis:
     files = [os.path.abspath(x) for x in paths]
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
-            [
-                PROGRAM,
-                "analyze",
-                "--json",
-                "--no-open",
-                "--out",
-                folder,
-                *map(os.path.abspath, paths),
-            ],
+            [PROGRAM, "analyze", "--json", "--no-open", "--out", folder, *files],
             env=environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,

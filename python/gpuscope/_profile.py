@@ -26,6 +26,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _recording = threading.Lock()
 
 
+def _obstacle() -> str | None:
+    """The block then runs all the same, as a script must also run under another profiler."""
+    if _frameworks.profiler_is_running() or os.environ.get("CUDA_INJECTION64_PATH"):
+        return "another profiler is running in this process"
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized() and cuda.is_current_stream_capturing():
+        return "a CUDA graph is being captured"
+    return None
+
+
 class _Watcher:
     """src/cli/block_caller.hpp describes the talk with it."""
 
@@ -67,7 +77,7 @@ class Profile:
     def __init__(self, flags: list[str], quiet: bool) -> None:
         self._flags, self._quiet = flags, quiet
         self._watcher: _Watcher | None = None
-        self._process = 0
+        self._process = self._unrecorded = 0
         self._diagnosis: Diagnosis | Error = Error("the block has not ended yet")
         self.folder: Path | None = None
         """It has the recording, the report and its pages."""
@@ -79,10 +89,12 @@ class Profile:
         return self._diagnosis
 
     def __enter__(self) -> Profile:
-        if _frameworks.profiler_is_running():
-            raise Error("another profiler is running in this process; end it first")
-        if not _recording.acquire(blocking=False):
-            raise Error("gpuscope.profile() is recording this process already; end that first")
+        obstacle = _obstacle()
+        if obstacle or not _recording.acquire(blocking=False):
+            self._diagnosis = Error(obstacle or "gpuscope.profile() is recording already")
+            warnings.warn(f"this block is not profiled, as {self._diagnosis}", stacklevel=2)
+            self._unrecorded += 1
+            return self
         with contextlib.ExitStack() as undo:
             undo.callback(_recording.release)
             watcher = _Watcher(self._flags)
@@ -100,6 +112,9 @@ class Profile:
         exception: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        if self._unrecorded > 0:
+            self._unrecorded -= 1
+            return
         # A child that was forked within the block leaves it too.
         if self._watcher is None or self.folder is None or self._process != os.getpid():
             return

@@ -123,6 +123,23 @@ def test_a_job_that_hung_before_the_attachment_is_a_hang_and_no_unused_gpu(gpusc
     assert blamed(diagnosis["findings"][0]) == guilty()
 
 
+def test_a_parent_that_has_only_started_cuda_is_no_stalled_rank(gpuscope, job):
+    source = """
+        import subprocess
+        start_event_thread()
+        if len(sys.argv) == 1:
+            sys.exit(subprocess.run([sys.executable, __file__, "child"]).returncode)
+        threading.Thread(target=lambda: (sys.stdin.read(), os._exit(0))).start()
+        print("ready", flush=True)
+        while True:
+            launch(b"work", 5000)
+            wait()
+        """
+    diagnosis = attached(gpuscope, job(source), "2s", env={"GPUSCOPE_HANG_DIVISOR": "5"})
+    assert not any("finished no work" in x for x in diagnosis["warnings"])
+    assert "hang" not in found(diagnosis)
+
+
 def test_a_window_with_no_work_is_no_verdict_on_the_program(gpuscope, job):
     source = "start_event_thread()\nprint('ready', flush=True)\nsys.stdin.read()"
     diagnosis = attached(gpuscope, job(source), "500ms")

@@ -142,7 +142,10 @@ def test_what_cannot_be_done_raises_before_the_block(python):
     open("file", "w").close()
     unwritable = refusal(gpuscope.profile(out="file/out").__enter__)
     with gpuscope.profile(quiet=True) as run:
-        inside = [refusal(gpuscope.profile().__enter__), refusal(lambda: run.diagnosis)]
+        with gpuscope.profile() as inner:
+            inside = [refusal(lambda: inner.diagnosis), refusal(lambda: run.diagnosis)]
+        train(2)
+    assert run.diagnosis.kernels[0].calls == 2
     say(unwritable, *inside, refusal(lambda: gpuscope.analyze("absent.json")))
     """
     unwritable, nested, early, absent = said(python, source)
@@ -150,6 +153,25 @@ def test_what_cannot_be_done_raises_before_the_block(python):
     assert "already" in nested
     assert "not ended" in early
     assert "absent.json" in absent
+
+
+def test_under_the_command_a_block_runs_unprofiled_and_the_run_is_whole(python, gpuscope):
+    command = python.command(LOOP + "with gpuscope.profile():\n    train()\n", CARD)
+    done = gpuscope.run("profile", "--out", "out", "--", *command["args"], env=command["env"])
+    assert "this block is not profiled, as another profiler" in done.stderr
+    assert (done.returncode, report()["kernels"][0]["calls"]) == (0, 40)
+
+
+def test_cupti_is_detached_after_any_block_until_a_collective_has_run(python):
+    source = """
+    counts = []
+    for kernel in (None, b"work", b"ncclDevKernel_AllReduce", b"work"):
+        with gpuscope.profile(quiet=True):
+            kernel and launch(kernel, 10)
+        counts.append(detachments())
+    say(counts)
+    """
+    assert said(python, source) == [1, 2, 2, 2]
 
 
 def test_a_block_is_kept_when_its_process_is_killed(python):

@@ -31,6 +31,17 @@ def test_only_what_lies_between_the_marks_is_diagnosed(gpuscope):
     assert (diagnosis["program"]["status"], diagnosis["missing"]) == (0, [])
 
 
+def test_kernels_that_are_queued_at_the_second_mark_count_even_after_a_capture(gpuscope):
+    source = """
+        capture(1), launch(b"captured", 10), capture(0)
+        mark(1)
+        for _ in range(100):
+            launch(b"queued", 5000)
+        mark(0)
+        """
+    assert diagnosed(gpuscope, script(source), *MARKS)["kernels"][0]["calls"] == 100
+
+
 def test_stop_ends_the_program_after_its_second_mark(gpuscope):
     diagnosis = diagnosed(gpuscope, script(SOURCE.format(10**9)), *MARKS, "--stop")
     assert [x["name"] for x in diagnosis["kernels"]] == ["within"]

@@ -184,16 +184,21 @@ def waiting_in_tf32():
     os.mkfifo("fifo")
     step = """
         if torch.fake.has_tf32:
-            open("fifo", "w").close()
+            open("fifo", "w").write("x")
             time.sleep(1000)
         """
     return training(step, "torch.autograd.set_detect_anomaly(True)")
 
 
+def await_trial(running):
+    with open(os.open("fifo", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as fifo:
+        until(lambda: fifo.read(1) or running.poll() is not None)
+
+
 def test_ctrl_c_reports_what_was_proved_so_far(gpuscope):
     command = waiting_in_tf32()
     with start_tune(gpuscope, command) as running:
-        Path("fifo").read_text()
+        await_trial(running)
         os.killpg(running.pid, signal.SIGINT)
     assert running.returncode == -signal.SIGINT
     report = tuning()
@@ -206,7 +211,7 @@ def test_ctrl_c_reports_what_was_proved_so_far(gpuscope):
 def test_nothing_is_left_when_gpuscope_is_killed(gpuscope):
     command = waiting_in_tf32()
     with start_tune(gpuscope, command) as running:
-        Path("fifo").read_text()
+        await_trial(running)
         running.kill()
     until(lambda: not processes_of(command[-1]) and not os.listdir("tmp"))
 

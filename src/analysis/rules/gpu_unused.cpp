@@ -43,8 +43,9 @@ bool is_executor(std::string_view name) {
 }
 
 std::string fix_for(const Run& run) {
+  const std::optional<trace::Recorded>& recorded = run.timeline->recorded;
   const trace::Recorded::Ending ending =
-      run.timeline->recorded ? run.timeline->recorded->ending : trace::Recorded::Ending{};
+      recorded && !recorded->began_late ? recorded->ending : trace::Recorded::Ending{};
   const std::string move = (run.kernels.is_amd() ? kMoveOnRocm : kMove).in(run.framework);
   std::string first;
   if (ending.status != 0) {

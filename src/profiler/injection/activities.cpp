@@ -50,6 +50,11 @@ bool has_times(const auto& record) { return record.start != 0 && record.end >= r
 
 }  // namespace
 
+std::atomic<bool>& Activities::is_entangled() {
+  static std::atomic<bool> is_so = false;
+  return is_so;
+}
+
 // CUPTI may yet write to a buffer that it has not given back.
 Activities::~Activities() {
   for (auto& [start, buffer] : lent_) {
@@ -145,7 +150,7 @@ void Activities::add_work(Kind kind, const auto& work, std::initializer_list<std
     }
     writer.add(kind, numbers);
     devices_.insert(static_cast<int>(work.deviceId));
-    is_entangled_ = is_entangled_ || devices_.size() > 1;
+    is_entangled() = is_entangled() || devices_.size() > 1;
   }
 }
 
@@ -154,8 +159,8 @@ void Activities::add_kernel(const CUpti_ActivityKernel9& kernel, Writer& writer)
   const std::int64_t name = writer.id_of(recording::hash_of(symbol, 1), [&](std::int64_t id) {
     const std::string text = demangled(symbol);
     writer.add(Kind::name, {id}, text);
-    is_entangled_ = is_entangled_ || text.find("nccl") != std::string::npos ||
-                    text.find("nvshmem") != std::string::npos;
+    is_entangled() = is_entangled() || text.find("nccl") != std::string::npos ||
+                     text.find("nvshmem") != std::string::npos;
   });
   std::array<std::int64_t, 5> config{0, std::int64_t{kernel.gridX} * kernel.gridY * kernel.gridZ,
                                      std::int64_t{kernel.blockX} * kernel.blockY * kernel.blockZ,

@@ -50,7 +50,8 @@ class Activities {
   void describe_devices(const Driver& driver);
 
   // Other cards or processes may wait for this one's kernels, or its kernels for them.
-  bool is_entangled() const { return is_entangled_; }
+  // That holds for the process from then on, also in a later recording.
+  static std::atomic<bool>& is_entangled();
 
  private:
   bool is_paused_at(Ns time_ns) const;
@@ -75,7 +76,6 @@ class Activities {
   std::size_t lent_bytes_ = 0;
   std::size_t asked_bytes_ = 0;  // Since the last tick.
   std::size_t buffer_bytes_ = kSmallestBytes;
-  std::atomic<bool> is_entangled_ = false;
   // These three are under the lane's lock.
   CuptiClock clock_;
   std::deque<Pause> pauses_;  // The last few, as their records may come late.

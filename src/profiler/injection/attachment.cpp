@@ -49,7 +49,7 @@ void Attachment::displace_finished_profiler() const {
   if (status == CUPTI_SUCCESS) {
     cupti_.check(cupti_.cuptiUnsubscribe(subscriber), "be left");
   } else if (status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED && cupti_.can_detach() &&
-             driver_.cuCtxSynchronize() == CUDA_SUCCESS) {
+             !Activities::is_entangled() && driver_.cuCtxSynchronize() == CUDA_SUCCESS) {
     cupti_.check(cupti_.cuptiFinalize(), "start afresh");
   }
 }

@@ -9,6 +9,7 @@ using gpu::Cupti;
 // The functions of the driver that the recorder itself calls.
 struct Driver {
   gpu::Functions functions{nullptr};
+  GPUSCOPE_FUNCTION(cuCtxGetCurrent);
   GPUSCOPE_FUNCTION(cuCtxGetDevice);
   GPUSCOPE_FUNCTION(cuCtxSetCurrent);
   GPUSCOPE_FUNCTION(cuCtxSynchronize);

@@ -17,6 +17,7 @@ class GraphCaptures {
   // Before the call that begins one. It waits for run_between() to end.
   void announce() {
     last_ns_ = clock_->now_ns();
+    is_announced_ = true;
     // Either this thread sees the flag, or the one that set it sees the time.
     while (is_held_off_) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -25,6 +26,7 @@ class GraphCaptures {
   void begin() { ++open_; }
   void end() {
     open_ -= open_ > 0 ? 1 : 0;
+    is_announced_ = false;
     last_ns_ = clock_->now_ns();
   }
 
@@ -39,10 +41,18 @@ class GraphCaptures {
     return !is_recent() && action() && !is_recent();
   }
 
+  // The same, but right after a capture too.
+  bool run_outside(const auto& action) {
+    is_held_off_ = true;
+    const OnExit done([&] { is_held_off_ = false; });
+    return !is_open() && !(is_announced_ && is_recent()) && action();
+  }
+
  private:
   const RecordBuffer* clock_;
   std::atomic<int> open_ = 0;
   std::atomic<Ns> last_ns_ = INT64_MIN / 2;
+  std::atomic<bool> is_announced_ = false;
   std::atomic<bool> is_held_off_ = false;
 };
 

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <string>
 #include <string_view>
 
@@ -26,6 +28,19 @@ bool parent_runs_same_program() {
   return ::stat("/proc/self/exe", &own) == 0 &&
          ::stat(("/proc/" + std::to_string(::getppid()) + "/exe").c_str(), &parent) == 0 &&
          own.st_dev == parent.st_dev && own.st_ino == parent.st_ino;
+}
+
+bool runs_nccl() {
+  std::error_code gone;
+  for (std::filesystem::directory_iterator task("/proc/self/task", gone), end; !gone && task != end;
+       task.increment(gone)) {
+    std::string name;
+    std::ifstream(task->path() / "comm") >> name;
+    if (name.starts_with("pt_nccl") || name.starts_with("NCCL")) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool handles_sigterm() {

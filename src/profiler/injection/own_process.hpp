@@ -16,6 +16,9 @@ bool parent_runs_same_program();
 
 bool handles_sigterm();
 
+// By its threads' names.
+bool runs_nccl();
+
 // The names of the debugging switches that it turns on. No value is kept.
 std::vector<std::string> switches_in_environment();
 

@@ -130,8 +130,7 @@ void Session::begin_burst() {
 
 // False if that is not safe now. A GPU that stays busy hides what a quiet CUPTI costs.
 bool Session::detach(CUcontext context) {
-  if (!attachment_->cupti().can_detach() || attachment_->activities().is_entangled() ||
-      context == nullptr) {
+  if (!attachment_->cupti().can_detach() || Activities::is_entangled() || context == nullptr) {
     return false;
   }
   if (!captures_.run_between([&] { return attachment_->drain(context); }) ||

@@ -66,7 +66,6 @@ class Session {
   static std::atomic<Session*>& the_session();
   static std::atomic<int>& users();
   static bool retire_earlier();
-  static void handle_forks_and_exits();
   template <auto kFunction>
   static void call_shapes();
 
@@ -90,6 +89,7 @@ class Session {
   void guarded(const std::function<void()>& action) noexcept;
 
   void run_ticks();
+  bool await_queued_work(CUcontext context);
   void detach_now();
 
   // The rest hold `control_`.
@@ -131,7 +131,7 @@ class Session {
   std::atomic<bool> has_handled_sigterm_ = false;
   std::atomic<bool> has_faulted_ = false;
   std::atomic<CUcontext> context_ = nullptr;  // Of the latest traced call.
-  bool awaits_mark_;
+  std::atomic<bool> awaits_mark_;
 
   std::jthread ticks_;
 };

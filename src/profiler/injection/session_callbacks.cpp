@@ -3,7 +3,6 @@
 #include <cerrno>
 #include <chrono>
 #include <span>
-#include <utility>
 
 #include "base/on_exit.hpp"
 #include "profiler/injection/session.hpp"
@@ -110,17 +109,19 @@ void Session::note_wait(const Watched& function, const CUpti_CallbackData& call,
 
 // As Nsight Systems does by default, it follows the first pair of marks alone.
 void Session::on_mark(Role role, CUcontext context) {
+  if (role == Role::stops_profiling && !awaits_mark_ && buffer_.end_ns() == INT64_MAX) {
+    await_queued_work(context);
+  }
   const std::unique_lock lock(control_, std::chrono::seconds(2));
   if (!lock || state_ >= State::leaving || awaits_mark_ != (role == Role::starts_profiling)) {
     return;
   }
   guarded([&] {
-    if (std::exchange(awaits_mark_, false)) {
+    if (awaits_mark_.exchange(false)) {
       buffer_.note(Kind::marked, {buffer_.now_ns()});
       begin_round_if_due();
       buffer_.flush();
     } else {
-      captures_.run_between([&] { return attachment_->drain(context); });
       // The session stops at a tick, once the last window's operators have been written.
       if (state_.exchange(State::quiet) == State::tracing) {
         attachment_->activities().pause();

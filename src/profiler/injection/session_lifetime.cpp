@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <thread>
 #include <tuple>
 
@@ -83,14 +84,6 @@ bool Session::retire_earlier() {
   return true;
 }
 
-void Session::handle_forks_and_exits() {
-  // A forked child has neither the flushing thread nor a usable CUDA, and the locks may be held.
-  ::pthread_atfork(nullptr, nullptr, [] { the_session() = nullptr; });
-  call_at_python_exit(on_python_exit);
-  // Handlers run in reverse, so this one precedes CUPTI's own and the driver's.
-  std::ignore = ::on_exit(on_exit, nullptr);
-}
-
 void Session::start(const recording::Settings& settings, bool displaces_profiler) {
   static std::mutex starting;
   const bool is_late = settings.start != recording::Start::launched;
@@ -106,6 +99,16 @@ void Session::start(const recording::Settings& settings, bool displaces_profiler
     refusal.flush();
     return;
   }
+  static std::once_flag once;
+  std::call_once(once, [] {
+    // A forked child has neither the flushing thread nor a usable CUDA, and the locks may be held.
+    ::pthread_atfork(nullptr, nullptr, [] { the_session() = nullptr; });
+    call_at_python_exit(on_python_exit);
+  });
+  // A window may miss the collectives by which that would otherwise be known.
+  if (is_late && runs_nccl()) {
+    Activities::is_entangled() = true;
+  }
   // NOLINTNEXTLINE(cppcoreguidelines-owning-memory): callbacks reach it by a pointer.
   Session* const self = the_session() = new Session(settings);
   const std::scoped_lock first(self->control_);
@@ -118,8 +121,8 @@ void Session::start(const recording::Settings& settings, bool displaces_profiler
     self->shapes_.start();
     self->ticks_ = os::start_quiet_thread([self] { self->run_ticks(); });
   });
-  static std::once_flag once;
-  std::call_once(once, handle_forks_and_exits);
+  // Handlers run in reverse, so this one precedes CUPTI's own and the driver's.
+  std::ignore = ::on_exit(on_exit, nullptr);
 }
 
 void Session::run_ticks() {
@@ -131,17 +134,33 @@ void Session::run_ticks() {
   }
 }
 
+// What was launched before a window's end is a part of it. But a kernel may hang.
+bool Session::await_queued_work(CUcontext context) {
+  constexpr int kTries = 50;  // Of 0.2 s.
+  for (int tries = 0; tries < kTries && state_ < State::leaving; ++tries) {
+    if (captures_.run_outside([&] { return attachment_->drain(context); })) {
+      return true;
+    }
+  }
+  if (state_ < State::leaving) {
+    buffer_.note(Kind::caveat, {},
+                 "the GPU had not finished what was launched when the recording ended, so the last "
+                 "kernels are missing");
+  }
+  return false;
+}
+
 void Session::end_block() {
   const Use self;
   if (!self || self->buffer_.settings().start != recording::Start::block) {
     return;
   }
-  // What the block has launched is a part of it. A kernel that hangs must not hold up its end.
-  bool is_idle = false;
-  for (int tries = 0;
-       tries < 50 && !is_idle && self->context_ != nullptr && !self->captures_.is_open(); ++tries) {
-    is_idle = self->attachment_->drain(self->context_) || self->state_ == State::stopped;
+  CUcontext context = self->context_;
+  if (context == nullptr && self->attachment_ &&
+      self->attachment_->driver().cuCtxGetCurrent(&context) == CUDA_SUCCESS) {
+    self->context_ = context;
   }
+  const bool is_idle = context != nullptr && self->await_queued_work(context);
   const Ns end_ns = self->buffer_.now_ns();
   self->shapes_.finish();
   self->buffer_.end_by(end_ns);

@@ -19,6 +19,12 @@ constexpr std::chrono::milliseconds kWindowPoll{50};
 // A window ends so long before the recording does, to be written before --stop ends the program.
 constexpr Ns kTimeToWriteNs = 500 * kMillisecond;
 
+// Of the process, since an operator may outlast a whole recording too.
+std::atomic<bool>& may_probe() {
+  static std::atomic<bool> is_safe = true;
+  return is_safe;
+}
+
 }  // namespace
 
 void ShapeWindows::unlocked(Lock& lock, const auto& action) {
@@ -187,7 +193,7 @@ bool ShapeWindows::open_window() {
     return false;
   }
   collect();
-  if (!may_probe_) {
+  if (!may_probe()) {
     throw std::runtime_error("an operator outlasted an earlier look at them");
   }
   buffer_->note(Kind::shapes_begin, {from_ns});
@@ -287,7 +293,7 @@ void ShapeWindows::collect() {
       std::chrono::nanoseconds(*paused_ns + 20 * kMillisecond - buffer_->now_ns()));
   const Ns from_ns = buffer_->now_ns();
   const PytorchProbe::Findings found = probe_.collect(buffer_->settings().origin_ns, launches_ns);
-  may_probe_ = found.may_start_again;
+  may_probe() = found.may_start_again;
   note_pause(from_ns);
   buffer_->note(Kind::operators, {}, found.operators);
 }

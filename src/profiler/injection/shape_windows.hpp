@@ -91,7 +91,6 @@ class ShapeWindows {
   // These are the thread's own.
   bool is_pytorch_ = false;
   std::optional<Ns> paused_ns_;  // Set while PyTorch holds a window's records.
-  bool may_probe_ = true;
 
   std::jthread thread_;
 };

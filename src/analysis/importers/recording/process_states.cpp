@@ -142,6 +142,15 @@ ProcessState ProcessStates::state_of(Process& one) {
 
 // The ranks are numbered as their timelines are.
 std::vector<ProcessState> ProcessStates::as_a_job(std::vector<ProcessState> states) const {
+  // A launcher that has only started CUDA looks like a rank to an attachment.
+  const auto is_a_rank = [](const ProcessState& state) {
+    return state.rank || state.gpu.seen_ns > 0;
+  };
+  if (std::ranges::any_of(states, is_a_rank)) {
+    for (ProcessState& state : states) {
+      state.uses_gpu = state.uses_gpu && (!state.was_running_before || is_a_rank(state));
+    }
+  }
   std::set<std::optional<int>> ranks;
   std::size_t with_work = 0;
   for (const ProcessState& state : states) {
