@@ -124,11 +124,14 @@ def test_all_output_goes_through_one_place():
         for file in (ROOT / "src").rglob("*.[ch]pp")
         if file.parent.name not in ("os", "output") and writes.search(file.read_text())
     }
-    # Unzipped copies in a scratch folder, and a rank's folder once it is empty.
+    # Files in scratch folders, and a rank's folder once it is empty.
     assert files == {
         "analysis/importers/archive/unpacked.cpp",
         "analysis/importers/input.cpp",
         "profiler/launcher/folder.cpp",
+        "tune/patcher.cpp",
+        "tune/sandbox/upper_folders.cpp",
+        "tune/trial_report.cpp",
     }
 
 

@@ -51,6 +51,8 @@ void ProcessStates::read_from_watcher(const recording::Record& record) {
     case Kind::host_load:
       process(record[1]).history.read_host_load(record);
       advance(record[0]);
+      // The watcher judges as it writes this, and an interrupt may follow its notice at once.
+      keep_stall(process(record[1]));
       break;
     case Kind::child_stack:
       process(record[0]).history.read_child(record, stacks_);
