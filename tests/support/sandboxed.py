@@ -6,10 +6,9 @@ import stat
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
-from harness import BUILD
+from harness import BUILD, until
 
 DRIVER = BUILD / "tests/sandboxed"
 
@@ -22,13 +21,6 @@ def snapshot(folder):
         return status.st_mode, status.st_mtime_ns, status.st_ctime_ns, contents
 
     return {path: describe(path) for path in (folder, *folder.rglob("*"))}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def is_running(process):
@@ -82,5 +74,5 @@ class Project:
         """The script prints a line once it is ready."""
         options = {"cwd": self.folder, "env": self.options()["env"], "start_new_session": True}
         driver = start(DRIVER, self.output, "sh", "-c", script, **options)
-        wait_until(lambda: self.output.exists() and self.output.read_text().endswith("\n"))
+        until(lambda: self.output.exists() and self.output.read_text().endswith("\n"))
         return driver, [int(word) for word in self.output.read_text().split()]

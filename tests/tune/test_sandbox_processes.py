@@ -6,7 +6,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from sandboxed import DRIVER, Project, is_running, snapshot, wait_until
+from harness import until
+from sandboxed import DRIVER, Project, is_running, snapshot
 
 
 @pytest.fixture
@@ -54,11 +55,11 @@ def test_signals_stop_continue_and_end_the_program(project, start):
     def state():
         return Path(f"/proc/{shell}/stat").read_text().rpartition(") ")[2][0]
 
-    wait_until(lambda: state() == "S")
+    until(lambda: state() == "S")
     os.kill(shell, signal.SIGSTOP)
-    wait_until(lambda: state() in "tT")
+    until(lambda: state() in "tT")
     os.kill(shell, signal.SIGCONT)
-    wait_until(lambda: state() == "S")
+    until(lambda: state() == "S")
     driver.terminate()
     assert json.loads(driver.stdout.read())["status"] == 9
 
@@ -72,7 +73,7 @@ def test_a_kill_leaves_no_process_and_no_file(project, start, victim):
     else:
         os.kill(processes[0], signal.SIGKILL)
     driver.wait()
-    wait_until(lambda: not any(map(is_running, processes)))
+    until(lambda: not any(map(is_running, processes)))
     assert list(project.temporary.iterdir()) == []
     assert snapshot(project.folder) == before
 
