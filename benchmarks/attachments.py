@@ -1,14 +1,20 @@
-"""Attaches to a running loop again and again, and checks that it comes to no harm.
+"""Attaches to running loops again and again, and checks that they come to no harm.
 
-Usage: python benchmarks/attachments.py [--gpuscope PATH] {loader,graphs,jax} COUNT
+Usage: python benchmarks/attachments.py [--gpuscope PATH] [--loader N] [--graphs N] [--jax N]
 
-The loop's losses must be those of an untouched run, and its speed afterwards within 2%.
+A loop's losses must be those of an untouched twin, and its speed afterwards within 2%. The loops
+are attached to side by side, and each is timed while all others are stopped.
 """
 
 import argparse
+import concurrent.futures
+import contextlib
 import itertools
 import json
+import os
+import random
 import select
+import signal
 import statistics
 import subprocess
 import sys
@@ -17,7 +23,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-TIMED_S = 3
+COUNTS = {"loader": 200, "graphs": 50, "jax": 50}
+ROUNDS, TIMED_S = 5, 0.4
 MOST_SLOWDOWN = 1.02
 
 
@@ -67,58 +74,96 @@ def serve(kind: str) -> None:
 
 
 class Loop:
-    def __init__(self, kind: str) -> None:
-        words = [sys.executable, __file__, "--serve", kind, "0"]
-        self.process: Any = subprocess.Popen(
-            words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    def __init__(self, kind: str, stack: contextlib.ExitStack) -> None:
+        self.kind = kind
+        words = [sys.executable, __file__, "--serve", kind]
+        self.process: Any = stack.enter_context(
+            subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         )
+        stack.callback(self.process.kill)
 
     def ask(self) -> tuple[float, int]:
         print(file=self.process.stdin, flush=True)
-        if not select.select([self.process.stdout], [], [], 120)[0]:
-            self.process.kill()
-            sys.exit("The loop hangs")
-        step_s, steps = json.loads(self.process.stdout.readline() or sys.exit("The loop crashed"))
+        if not select.select([self.process.stdout], [], [], 180)[0]:
+            sys.exit(f"The {self.kind} loop hangs")
+        answer = self.process.stdout.readline() or sys.exit(f"The {self.kind} loop crashed")
+        step_s, steps = json.loads(answer)
         return step_s, steps
 
     def step_s(self) -> float:
+        """Of a loop that is stopped before and after."""
+        self.process.send_signal(signal.SIGCONT)
         self.ask()
         time.sleep(TIMED_S)
-        return self.ask()[0]
+        step_s = self.ask()[0]
+        self.process.send_signal(signal.SIGSTOP)
+        return step_s
 
     def losses(self) -> list[float]:
         return list(json.loads(self.process.communicate()[0]))
 
 
+def time_each_alone(loops: list[Loop]) -> dict[Loop, float]:
+    for loop in loops:
+        loop.ask()
+    for loop in loops:
+        loop.process.send_signal(signal.SIGSTOP)
+    rounds = [[loop.step_s() for loop in loops] for _ in range(ROUNDS)]
+    for loop in loops:
+        loop.process.send_signal(signal.SIGCONT)
+    return dict(zip(loops, map(statistics.median, zip(*rounds))))
+
+
+def attach(gpuscope: str, loop: Loop, twin: Loop, count: int) -> tuple[int, int]:
+    """How many recordings had kernels, and how many steps the loop had made by their end."""
+    recorded = 0
+    for _ in range(count):
+        with tempfile.TemporaryDirectory() as out:
+            # The windows end at different points of the recorder's work.
+            flags = ["--duration", f"{random.randrange(400, 900)}ms", "--out", out]
+            words = [gpuscope, "profile", "--json", "--no-open", "--pid", str(loop.process.pid)]
+            done = subprocess.run([*words, *flags], capture_output=True, text=True, check=False)
+        has_kernels = done.returncode == 0 and bool(json.loads(done.stdout)["kernels"])
+        recorded += has_kernels
+        print(loop.kind, "." if has_kernels else done.stderr, file=sys.stderr, flush=True)
+        steps = loop.ask()[1]
+    loop.process.send_signal(signal.SIGSTOP)
+    while twin.ask()[1] < steps:
+        time.sleep(0.1)
+    twin.process.send_signal(signal.SIGSTOP)
+    return recorded, steps
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpuscope", default="gpuscope")
-    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("kind", choices=["loader", "graphs", "jax"])
-    parser.add_argument("count", type=int)
-    arguments = parser.parse_args()
-    if arguments.serve:
-        serve(arguments.kind)
+    parser.add_argument("--serve", help=argparse.SUPPRESS)
+    for kind, count in COUNTS.items():
+        parser.add_argument(f"--{kind}", type=int, default=count, help="attachments to that loop")
+    options = parser.parse_args()
+    if options.serve:
+        serve(options.serve)
         return
-    loop, recorded = Loop(arguments.kind), 0
-    before_s = loop.step_s()
-    # It runs beside the attachments alone, and so disturbs neither timing.
-    untouched = Loop(arguments.kind)
-    for _ in range(arguments.count):
-        with tempfile.TemporaryDirectory() as out:
-            flags = ["--pid", str(loop.process.pid), "--duration", "700ms", "--out", out]
-            words = [arguments.gpuscope, "profile", "--json", "--no-open", *flags]
-            report = subprocess.run(words, capture_output=True, check=True).stdout
-        recorded += bool(json.loads(report)["kernels"])
-    steps = loop.ask()[1]
-    while untouched.ask()[1] < steps:
-        time.sleep(0.1)
-    expected = untouched.losses()[:steps]
-    slowdown, is_same = loop.step_s() / before_s, loop.losses()[:steps] == expected
-    print(f"{recorded} of {arguments.count} attachments recorded kernels")
-    print(f"The losses of {steps} steps are {'the same' if is_same else 'NOT the same'}")
-    print(f"A step then takes {slowdown:.3f} times as long as before")
-    sys.exit(not is_same or slowdown > MOST_SLOWDOWN or recorded < arguments.count)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    counts = {kind: count for kind in COUNTS if (count := getattr(options, kind))}
+    with contextlib.ExitStack() as stack:
+        pairs = {kind: (Loop(kind, stack), Loop(kind, stack)) for kind in counts}
+        loops = [loop for pair in pairs.values() for loop in pair]
+        before_s = time_each_alone(loops)
+        with concurrent.futures.ThreadPoolExecutor(len(counts)) as pool:
+            ends = list(pool.map(lambda x: attach(options.gpuscope, *pairs[x], counts[x]), counts))
+        for loop in loops:
+            loop.process.send_signal(signal.SIGCONT)
+        after_s = time_each_alone(loops)
+        print("| Loop | Recorded | Steps | Same losses | Step after, over before | Of the twin |")
+        is_met = True
+        for (kind, pair), (recorded, steps) in zip(pairs.items(), ends):
+            is_same = pair[0].losses()[:steps] == pair[1].losses()[:steps]
+            own, twins = (after_s[x] / before_s[x] for x in pair)
+            cells = f"{recorded} of {counts[kind]} | {steps} | {is_same} | {own:.3f} | {twins:.3f}"
+            print(f"| {kind} | {cells} |")
+            is_met &= is_same and own <= MOST_SLOWDOWN and recorded == counts[kind]
+    sys.exit(not is_met)
 
 
 if __name__ == "__main__":

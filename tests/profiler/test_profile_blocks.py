@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import CAPTURES, ROOT, holds, until, write
+from notebooks import check_the_example, executed
 from profiled import FAKE_DRIVER, blamed, guilty, report
 from timed import H100
 
@@ -200,17 +201,7 @@ def test_the_classes_follow_the_schema():
     assert written == (ROOT / "python/gpuscope/report.py").read_text(encoding="utf-8")
 
 
-def executed(python, cells, monkeypatch):
-    """The outputs of each cell, from a real kernel."""
-    nbclient, nbformat = (pytest.importorskip(x) for x in ("nbclient", "nbformat"))
-    for name, value in python.command("", CARD)["env"].items():
-        monkeypatch.setenv(name, value)
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-    nbclient.NotebookClient(notebook, allow_errors=True).execute()
-    return [cell["outputs"] for cell in notebook["cells"]]
-
-
-def test_a_finding_names_the_cell_and_its_line(python, monkeypatch):
+def test_a_finding_names_the_cell_and_its_line(python):
     loop = "for _ in range(40):\n    launch(b'<b>work', 2000)\n    wait()\n    time.sleep(0.01)\n"
     cells = [
         "import gpuscope, time" + LOOP,
@@ -219,7 +210,7 @@ def test_a_finding_names_the_cell_and_its_line(python, monkeypatch):
         "print(mine.findings[0].where.file, mine.findings[0].where.line)",
         "%%gpuscope --fast\npass",
     ]
-    _, own, called, printed, refused = executed(python, cells, monkeypatch)
+    _, own, called, printed, refused = executed(python, cells, CARD)
     assert "Where: Cell In[2]:6 " in own[0]["data"]["text/plain"]
     assert "<b>work" not in own[0]["data"]["text/html"]
     assert own[1]["data"]["text/plain"] == "42"
@@ -241,12 +232,6 @@ bfloat16, randn, nn = None, lambda *_, **__: None, Holding(Linear=lambda *_, **_
 """
 
 
-def test_the_example_notebook_runs(python, monkeypatch):
+def test_the_example_notebook_runs(python):
     write("torch.py", EXAMPLES_TORCH)
-    cells = json.loads((ROOT / "examples/profile.ipynb").read_text())["cells"]
-    code = ["".join(x["source"]) for x in cells if x["cell_type"] == "code"]
-    outputs = executed(python, code, monkeypatch)
-    assert [x for cell in outputs for x in cell if x["output_type"] == "error"] == []
-    assert outputs[2][0]["data"]["text/plain"] == "('host-stall', 'Cell In[2]', 3)"
-    assert "times as fast" in outputs[3][-1]["text"]
-    assert len(outputs[4]) == 1
+    check_the_example(python, CARD)

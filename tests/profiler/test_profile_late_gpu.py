@@ -5,6 +5,7 @@ import subprocess
 import textwrap
 
 import pytest
+from notebooks import check_the_example
 from profiled import blamed, guilty, program, python_with, report
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -34,6 +35,35 @@ def test_an_attachment_gives_the_line_and_the_operators(gpuscope, start):
         assert blamed(report()["findings"][0]) == guilty()
         assert report()["summary"]["flops_per_step"] == pytest.approx(2 * 16384 * 4096**2, rel=0.02)
     assert job.poll() is None
+
+
+def test_an_attachment_to_torchrun_records_each_rank(gpuscope, start):
+    script = program(MODEL + "    print('ready', flush=True)\n    steps(1500)\n")
+    job = start(python_with("torch"), "-m", "torch.distributed.run", "--nproc-per-node=2", script)
+    assert (job.stdout.readline() + job.stdout.readline()).count("ready") == 2
+    done = gpuscope.run("profile", "--out", "out", "--pid", str(job.pid), "--duration", "3s")
+    assert done.returncode == 0, done.stderr
+    assert [device["rank"] for device in report()["devices"]] == [0, 1]
+    assert blamed(report()["findings"][0]) == guilty()
+    assert job.wait() == 0
+
+
+def test_the_example_notebook_runs(python):
+    python_with("torch")
+    check_the_example(python)
+
+
+def test_a_block_may_precede_the_start_of_cuda(python):
+    python_with("torch")
+    source = """
+    with gpuscope.profile(quiet=True) as run:
+        import torch
+        x = torch.ones(1024, device="cuda")
+        for _ in range(30):
+            x.neg_()
+    say(max(x.calls for x in run.diagnosis.kernels))
+    """
+    assert python.ask(source) == 30
 
 
 def test_the_programs_marks_choose_the_window(gpuscope):
