@@ -41,7 +41,7 @@ void Attachment::attach(const Callbacks& callbacks) {
   }
 }
 
-void Attachment::displace_finished_profiler() const {
+bool Attachment::displace_finished_profiler() const {
   CUpti_SubscriberHandle subscriber = nullptr;
   const auto ignore = [](void* /*own*/, CUpti_CallbackDomain /*domain*/, CUpti_CallbackId /*id*/,
                          const void* /*call*/) {};
@@ -52,6 +52,7 @@ void Attachment::displace_finished_profiler() const {
              !Activities::is_entangled() && driver_.cuCtxSynchronize() == CUDA_SUCCESS) {
     cupti_.check(cupti_.cuptiFinalize(), "start afresh");
   }
+  return status != CUPTI_SUCCESS;
 }
 
 void Attachment::watch_calls(bool everything) {

@@ -47,8 +47,9 @@ class Attachment {
   }
 
   void attach(const Callbacks& callbacks);
-  // PyTorch's profiler keeps its place when it has finished, and can start again without it.
-  void displace_finished_profiler() const;
+  // PyTorch's profiler keeps its place when it has finished, and can start again without it. False
+  // if CUPTI was free.
+  bool displace_finished_profiler() const;
   // Captures, allocations and the program's marks are watched in either case.
   void watch_calls(bool everything);
   void trace_work(bool on) const;

@@ -65,6 +65,8 @@ class Session {
 
   static std::atomic<Session*>& the_session();
   static std::atomic<int>& users();
+  // Then CUPTI may be in use, though nothing has subscribed to it.
+  static std::atomic<bool>& has_program_profiled();
   static bool retire_earlier();
   template <auto kFunction>
   static void call_shapes();
@@ -74,6 +76,7 @@ class Session {
   static void on_buffer_wanted(std::uint8_t** buffer, std::size_t* bytes, std::size_t* records);
   static void on_buffer_filled(CUcontext context, std::uint32_t stream, std::uint8_t* buffer,
                                std::size_t bytes, std::size_t filled_bytes);
+  static void give_way();
   static void on_python_exit();
   static void before_kinetos_exit(int status, void* unused);
   static void on_exit(int status, void* unused);
@@ -90,7 +93,9 @@ class Session {
 
   void run_ticks();
   bool await_queued_work(CUcontext context);
+  void end_now();
   void detach_now();
+  void abandon_if_leaving();
 
   // The rest hold `control_`.
   void tick();

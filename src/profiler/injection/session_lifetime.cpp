@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <stdexcept>
 #include <thread>
 #include <tuple>
 
@@ -31,6 +32,11 @@ std::atomic<int>& Session::users() {
   return count;
 }
 
+std::atomic<bool>& Session::has_program_profiled() {
+  static std::atomic<bool> has = false;
+  return has;
+}
+
 // A forked child has no session.
 template <auto kFunction>
 void Session::call_shapes() {
@@ -46,8 +52,8 @@ Session::Session(const recording::Settings& settings)
       shapes_(buffer_, calls_,
               {.is_tracing = [] { return the_session().load()->is_tracing(); },
                .is_capturing = [] { return the_session().load()->captures_.is_open(); },
-               .handlers = {call_shapes<&ShapeWindows::give_way>,
-                            call_shapes<&ShapeWindows::release_records>, before_kinetos_exit}}),
+               .handlers = {give_way, call_shapes<&ShapeWindows::release_records>,
+                            before_kinetos_exit}}),
       awaits_mark_(settings.follows_marks) {
   buffer_.note(Kind::process, {buffer_.now_ns(), rank_of_process() + 1, ::getppid(),
                                parent_runs_same_program() ? 1 : 0});
@@ -69,10 +75,7 @@ bool Session::retire_earlier() {
     }
     std::this_thread::sleep_for(10ms);
   }
-  if (const std::scoped_lock lock(earlier->control_);
-      earlier->state_.exchange(State::stopped) == State::leaving) {
-    earlier->attachment_->abandon(/*was_tracing=*/false);
-  }
+  earlier->abandon_if_leaving();
   the_session() = nullptr;
   for (int tries = 0; tries < 2000; ++tries) {
     if (users() == 0) {
@@ -115,7 +118,10 @@ void Session::start(const recording::Settings& settings, bool displaces_profiler
   self->guarded([&] {
     if (displaces_profiler) {
       self->attachment_ = std::make_unique<Attachment>(self->buffer_);
-      self->attachment_->displace_finished_profiler();
+      has_program_profiled() =
+          self->attachment_->displace_finished_profiler() || has_program_profiled();
+    } else if (settings.start == recording::Start::attached && has_program_profiled()) {
+      throw std::runtime_error("the program has used PyTorch's profiler, which may be running");
     }
     self->tick();
     self->shapes_.start();
@@ -151,31 +157,54 @@ bool Session::await_queued_work(CUcontext context) {
 }
 
 void Session::end_block() {
+  if (const Use self; self && self->buffer_.settings().start == recording::Start::block) {
+    self->end_now();
+  }
+}
+
+// A program that ran before gpuscope came must find CUPTI as it would have.
+void Session::give_way() {
+  has_program_profiled() = true;
   const Use self;
-  if (!self || self->buffer_.settings().start != recording::Start::block) {
+  if (!self) {
     return;
   }
-  CUcontext context = self->context_;
-  if (context == nullptr && self->attachment_ &&
-      self->attachment_->driver().cuCtxGetCurrent(&context) == CUDA_SUCCESS) {
-    self->context_ = context;
+  self->shapes_.give_way();
+  if (self->buffer_.settings().start == recording::Start::launched || is_own_thread()) {
+    return;
   }
-  const bool is_idle = context != nullptr && self->await_queued_work(context);
-  const Ns end_ns = self->buffer_.now_ns();
-  self->shapes_.finish();
-  self->buffer_.end_by(end_ns);
-  {
-    const std::scoped_lock lock(self->control_);
-    if (self->state_ < State::leaving) {
-      self->guarded([&] { self->stop(true); });
-    }
+  if (self->state_ < State::leaving) {
+    self->guarded([&] {
+      self->buffer_.note(Kind::caveat, {},
+                         "the recording ended early, as the program started PyTorch's profiler");
+    });
+  }
+  self->end_now();
+}
+
+void Session::end_now() {
+  CUcontext context = context_;
+  if (context == nullptr && attachment_ &&
+      attachment_->driver().cuCtxGetCurrent(&context) == CUDA_SUCCESS) {
+    context_ = context;
+  }
+  const bool is_idle = context != nullptr && await_queued_work(context);
+  const Ns end_ns = buffer_.now_ns();
+  shapes_.finish();
+  buffer_.end_by(end_ns);
+  if (const std::scoped_lock lock(control_); state_ < State::leaving) {
+    guarded([&] { stop(true); });
   }
   if (is_idle) {
-    self->detach_now();
+    detach_now();
   }
-  const std::scoped_lock lock(self->control_);
-  if (self->state_.exchange(State::stopped) == State::leaving) {
-    self->attachment_->abandon(/*was_tracing=*/false);
+  abandon_if_leaving();
+}
+
+void Session::abandon_if_leaving() {
+  const std::scoped_lock lock(control_);
+  if (state_.exchange(State::stopped) == State::leaving) {
+    attachment_->abandon(/*was_tracing=*/false);
   }
 }
 

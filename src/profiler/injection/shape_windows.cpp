@@ -142,6 +142,7 @@ void ShapeWindows::run() {
   } catch (const std::exception& error) {
     unlocked(lock, [&] { warn(error.what()); });
   }
+  stubs_.reset();
   state_ = State::ended;
   changed_.notify_all();
 }
@@ -195,6 +196,10 @@ bool ShapeWindows::open_window() {
   collect();
   if (!may_probe()) {
     throw std::runtime_error("an operator outlasted an earlier look at them");
+  }
+  // In a program that gpuscope started, Kineto is to find CUPTI taken, and so leave it alone.
+  if (is_pytorch_ && !stubs_ && buffer_->settings().start != recording::Start::launched) {
+    stubs_.emplace();
   }
   buffer_->note(Kind::shapes_begin, {from_ns});
   calls_->take_every_stack(true);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "profiler/injection/calls.hpp"
+#include "profiler/injection/kineto_stubs.hpp"
 #include "profiler/injection/pytorch_probe.hpp"
 #include "profiler/injection/record_buffer.hpp"
 #include "profiler/injection/shape_schedule.hpp"
@@ -90,6 +91,7 @@ class ShapeWindows {
 
   // These are the thread's own.
   bool is_pytorch_ = false;
+  std::optional<KinetoStubs> stubs_;
   std::optional<Ns> paused_ns_;  // Set while PyTorch holds a window's records.
 
   std::jthread thread_;
