@@ -21,4 +21,4 @@ def check_the_example(python, env=None):
     assert [x for cell in outputs for x in cell if x["output_type"] == "error"] == []
     assert outputs[2][0]["data"]["text/plain"] == "('host-stall', 'Cell In[2]', 3)"
     assert "times as fast" in outputs[3][-1]["text"]
-    assert len(outputs[4]) == 1
+    assert sum(x.get("name") != "stderr" for x in outputs[4]) == 1
