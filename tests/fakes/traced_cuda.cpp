@@ -87,6 +87,7 @@ struct State {
   std::uint32_t stream = kDefaultStream;        // Of the work that is queued.
   std::map<const void*, std::uint64_t> events;  // When each is ready.
   std::uint32_t last_graph_correlation = 0;
+  std::uint64_t traced_graph_until_ns = 0;
   std::int64_t clock_step_ns = 0;
   CUdeviceptr managed = 0;
   std::map<CUdeviceptr, std::size_t> blocks;
@@ -211,6 +212,13 @@ CUdeviceptr map_from_uvm_device() {
   return reinterpret_cast<CUdeviceptr>(memory);
 }
 
+// On a card, the graph fails with "unspecified launch failure".
+void end_tracing(State& all) {
+  if (std::exchange(all.traces, false) && all.traced_graph_until_ns > now_ns()) {
+    std::abort();
+  }
+}
+
 void deliver_records(State& all, bool is_forced) {
   const auto is_due = [&] {
     return !all.records.empty() && (is_forced || all.records.front().first <= now_ns());
@@ -266,6 +274,7 @@ void fake_launch_graph(int nodes, int microseconds) {
           std::uint64_t{work.kernel.graphId} << 32U | static_cast<unsigned>(node);
       queue(work.kernel, work, correlation, 1000 * static_cast<std::uint64_t>(microseconds));
     }
+    change([](State& all) { all.traced_graph_until_ns = all.traces ? all.busy_until_ns : 0; });
   });
 }
 
@@ -618,7 +627,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind /*kind*/) {
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind /*kind*/) {
   return change([](State& all) {
-    all.traces = false;
+    end_tracing(all);
     ++all.cupti_disables;
   });
 }
@@ -664,7 +673,7 @@ CUptiResult cuptiFinalize() {
   return change([](State& all) {
     all.callback = nullptr;
     all.watched = {};
-    all.traces = false;
+    end_tracing(all);
     all.correlation = 0;
     ++all.detachments;
   });

@@ -233,3 +233,27 @@ def test_another_users_process_is_refused(gpuscope, start):
     words = ["setpriv", "--bounding-set=-sys_ptrace", gpuscope.path, "profile", "--pid"]
     done = subprocess.run([*words, str(theirs.pid)], capture_output=True, text=True, check=False)
     assert "is another user's" in refusal(done)
+
+
+# The second has a longer queue than one wait for the GPU allows.
+@pytest.mark.parametrize("queued", [1, 100])
+@pytest.mark.parametrize("kernel", ["work", "ncclDevKernel_AllReduce"])
+def test_tracing_never_ends_while_a_graph_is_in_flight(gpuscope, job, queued, kernel):
+    process = job(f"""
+    start_event_thread()
+    done = threading.Event()
+    threading.Thread(target=lambda: (sys.stdin.read(), done.set())).start()
+    print("ready", flush=True)
+    while not done.is_set():
+        for _ in range({queued}):
+            launch_graph(5, 1000)
+            launch(b"{kernel}", 5)
+        wait()
+    for _ in range(30):
+        launch_graph(1, 10)
+    print("traced:", held())
+    """)
+    for _ in range(2):
+        assert attached(gpuscope, process, "700ms")["kernels"]
+    time.sleep(1)
+    assert process.communicate() == ("traced: 0\n", "")

@@ -8,9 +8,10 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from harness import CAPTURES, ROOT, holds, until, write
+from harness import CAPTURES, ROOT, fake_libraries, holds, until, write
 from notebooks import check_the_example, executed
 from profiled import FAKE_DRIVER, blamed, guilty, report
+from test_profile_operators import MODEL, WITH_PYTORCH
 from timed import H100
 
 LOOP = """
@@ -235,3 +236,34 @@ bfloat16, randn, nn = None, lambda *_, **__: None, Holding(Linear=lambda *_, **_
 def test_the_example_notebook_runs(python):
     write("torch.py", EXAMPLES_TORCH)
     check_the_example(python, CARD)
+
+
+def with_pytorch(python, source):
+    libraries = f"{CARD['LD_LIBRARY_PATH']}:{fake_libraries('kineto')['LD_LIBRARY_PATH']}"
+    source = textwrap.dedent(MODEL) + textwrap.dedent(source)
+    return said(python, source, **WITH_PYTORCH, LD_LIBRARY_PATH=libraries)
+
+
+def test_pytorchs_profiler_is_kept_from_cupti_within_a_block_alone(python):
+    source = """
+    import ctypes
+    prepare, reached = ctypes.CDLL("libtorch_cpu.so.1").fake_prepare_kineto, []
+    fake.while_preparing = lambda: reached.append(prepare())
+    with gpuscope.profile() as run:
+        train(20, until=lambda: fake.windows)
+    say(reached[0], prepare(), sorted({x.name for x in run.diagnosis.ops}))
+    """
+    assert with_pytorch(python, source) == [0, 1, ["aten::mm", "aten::relu"]]
+
+
+def test_a_block_ends_as_the_program_starts_pytorchs_profiler(python):
+    source = """
+    with gpuscope.profile() as run:
+        train(20, until=lambda: fake.windows)
+        with torch.autograd.profiler.profile():
+            left = [detachments(), held()]
+    say(left, run.diagnosis.warnings)
+    """
+    left, warnings = with_pytorch(python, source)
+    assert left == [1, 0]
+    assert any("the program started PyTorch's profiler" in x for x in warnings)

@@ -1,11 +1,16 @@
 #pragma once
 
 #include <link.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace gpuscope::os {
@@ -18,12 +23,21 @@ class LoadedLibrary {
   struct Import {
     std::string_view name;
     void** slot;
-    bool is_read_only;
+
+    // A table that the loader has made read-only stays writable, which harms no program.
+    bool redirect(void* function) const {
+      const auto page_bytes = static_cast<std::uintptr_t>(::getpagesize());
+      const auto page = reinterpret_cast<std::uintptr_t>(slot) / page_bytes * page_bytes;
+      if (::mprotect(reinterpret_cast<void*>(page), page_bytes, PROT_READ | PROT_WRITE) != 0) {
+        return false;
+      }
+      std::atomic_ref<void*>(*slot).store(function);
+      return true;
+    }
   };
 
-  explicit LoadedLibrary(const dl_phdr_info& info)
-      : path_(info.dlpi_name), base_(info.dlpi_addr), segments_(info.dlpi_phdr, info.dlpi_phnum) {
-    for (const auto& segment : segments_) {
+  explicit LoadedLibrary(const dl_phdr_info& info) : path_(info.dlpi_name), base_(info.dlpi_addr) {
+    for (const auto& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
       if (segment.p_type == PT_DYNAMIC) {
         entries_ = {reinterpret_cast<const ElfW(Dyn)*>(base_ + segment.p_vaddr),
                     segment.p_memsz / sizeof(ElfW(Dyn))};
@@ -44,6 +58,10 @@ class LoadedLibrary {
 
   std::string_view path() const { return path_; }
 
+  bool is_named(std::string_view prefix) const {
+    return std::string_view(path_).substr(path_.rfind('/') + 1).starts_with(prefix);
+  }
+
   bool needs(std::string_view prefix) const {
     return std::ranges::any_of(entries_, [&](const auto& entry) {
       return entry.d_tag == DT_NEEDED && text_at(entry.d_un.d_val).starts_with(prefix);
@@ -53,14 +71,15 @@ class LoadedLibrary {
   std::vector<Import> imports(std::string_view prefix) const {
     std::vector<Import> found;
     const auto* const symbols = table<ElfW(Sym)>(DT_SYMTAB);
+    // The second table has the slots of a library that was built with -fno-plt.
     for (const auto& [start, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), {DT_RELA, DT_RELASZ}}) {
       for (const auto& one :
            std::span(table<ElfW(Rela)>(start), value(size) / sizeof(ElfW(Rela)))) {
         const ElfW(Sym) & symbol = symbols[ELF64_R_SYM(one.r_info)];
         if (symbol.st_name != 0 && symbol.st_shndx == SHN_UNDEF &&
             text_at(symbol.st_name).starts_with(prefix)) {
-          found.push_back({text_at(symbol.st_name), reinterpret_cast<void**>(base_ + one.r_offset),
-                           is_read_only(one.r_offset)});
+          found.push_back(
+              {text_at(symbol.st_name), reinterpret_cast<void**>(base_ + one.r_offset)});
         }
       }
     }
@@ -82,18 +101,8 @@ class LoadedLibrary {
 
   std::string_view text_at(std::size_t offset) const { return table<char>(DT_STRTAB) + offset; }
 
-  // The loader protects whole pages alone.
-  bool is_read_only(ElfW(Addr) offset) const {
-    const auto page_bytes = static_cast<ElfW(Addr)>(::getpagesize());
-    return std::ranges::any_of(segments_, [&](const auto& segment) {
-      return segment.p_type == PT_GNU_RELRO && offset >= segment.p_vaddr &&
-             offset < (segment.p_vaddr + segment.p_memsz) / page_bytes * page_bytes;
-    });
-  }
-
-  std::string_view path_;
+  std::string path_;  // A copy, as another thread may unload a library that is only listed.
   ElfW(Addr) base_;
-  std::span<const ElfW(Phdr)> segments_;
   std::span<const ElfW(Dyn)> entries_;
 };
 // NOLINTEND(performance-no-int-to-ptr)

@@ -15,9 +15,11 @@ Attachment::Attachment(RecordBuffer& buffer)
       activities_(cupti_, buffer) {
   for (CUpti_CallbackId id = 0; id < gpu::kMostCallbacks; ++id) {
     const char* const name = cupti_.name_of_call(id);
-    functions_.push_back(name != nullptr ? Watched{role_of(name), wait_function(name),
-                                                   launch_reader(name), allocation_reader(name)}
-                                         : Watched{});
+    functions_.push_back(name != nullptr
+                             ? Watched{role_of(name), wait_function(name), launch_reader(name),
+                                       allocation_reader(name),
+                                       std::string_view(name).starts_with("cuGraphLaunch")}
+                             : Watched{});
   }
   if (cupti_.is_fragile()) {
     buffer_->note(Kind::caveat, {}, gpu::kFragileCupti);
@@ -58,9 +60,10 @@ bool Attachment::displace_finished_profiler() const {
 void Attachment::watch_calls(bool everything) {
   for (CUpti_CallbackId id = 0; id < functions_.size(); ++id) {
     if (const std::optional<Role> role = functions_[id].role) {
-      cupti_.watch_call(
-          everything || *role >= Role::begins_capture || functions_[id].read_allocation != nullptr,
-          subscriber_, id);
+      cupti_.watch_call(everything || *role >= Role::begins_capture ||
+                            functions_[id].read_allocation != nullptr ||
+                            functions_[id].launches_graph,
+                        subscriber_, id);
     }
   }
 }
@@ -106,8 +109,8 @@ void Attachment::unsubscribe() {
   cupti_.check(cupti_.cuptiUnsubscribe(std::exchange(subscriber_, nullptr)), "be left");
 }
 
-void Attachment::abandon(bool was_tracing) {
-  if (was_tracing && !cupti_.is_fragile()) {
+void Attachment::abandon(bool ends_tracing) {
+  if (ends_tracing && !cupti_.is_fragile()) {
     for (const CUpti_ActivityKind kind : kActivityKinds) {
       cupti_.cuptiActivityDisable(kind);
     }

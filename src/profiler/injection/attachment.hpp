@@ -23,6 +23,7 @@ struct Watched {
   std::optional<WaitFunction> wait;
   LaunchReader read_launch = nullptr;  // For a function that launches one kernel.
   AllocationReader read_allocation = nullptr;
+  bool launches_graph = false;
 };
 
 // CUPTI, attached to this process or not: which calls and which work it reports. The Session
@@ -50,7 +51,7 @@ class Attachment {
   // PyTorch's profiler keeps its place when it has finished, and can start again without it. False
   // if CUPTI was free.
   bool displace_finished_profiler() const;
-  // Captures, allocations and the program's marks are watched in either case.
+  // Graphs, allocations and the program's marks are watched in either case.
   void watch_calls(bool everything);
   void trace_work(bool on) const;
   void flush(std::uint32_t flags);
@@ -59,8 +60,8 @@ class Attachment {
   // Only as a call returns.
   void detach();
   void unsubscribe();
-  // After a failure. It only spares the program some time, and so reports none of its own.
-  void abandon(bool was_tracing);
+  // It only spares the program some time, and so reports no failure.
+  void abandon(bool ends_tracing);
 
  private:
   RecordBuffer* buffer_;

@@ -6,16 +6,10 @@
 #include "profiler/injection/pytorch_allocator.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include <atomic>
 #include <cstddef>
-#include <map>
-#include <span>
-#include <string>
-#include <string_view>
+
+#include "base/os/loaded_library.hpp"
 
 namespace gpuscope::injection {
 namespace {
@@ -52,48 +46,18 @@ void on_failure(std::int64_t bytes, std::size_t allocated_bytes, std::size_t res
   allocator_hooks().report_failure(bytes, allocated_bytes, reserved_bytes, device);
 }
 
-template <class Table>
-Table* table_at(ElfW(Addr) address) {
-  return reinterpret_cast<Table*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
-
-// The slot through which a library calls a function of another. Null if it has none.
-void** import_slot(const link_map& library, std::string_view function) {
-  std::map<ElfW(Sxword), ElfW(Addr)> tags;
-  for (const ElfW(Dyn)* entry = library.l_ld; entry->d_tag != DT_NULL; ++entry) {
-    tags[entry->d_tag] = entry->d_un.d_ptr;  // NOLINT(cppcoreguidelines-pro-type-union-access)
-  }
-  const auto* const symbols = table_at<const ElfW(Sym)>(tags[DT_SYMTAB]);
-  const char* const names = table_at<const char>(tags[DT_STRTAB]);
-  // The second table has the slots of a library that was built with -fno-plt.
-  for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
-    for (const ElfW(Rela) & slot :
-         std::span(table_at<const ElfW(Rela)>(tags[table]), tags[size] / sizeof(ElfW(Rela)))) {
-      if (names + symbols[ELF64_R_SYM(slot.r_info)].st_name == function) {
-        return table_at<void*>(library.l_addr + slot.r_offset);
+template <class Function>
+bool redirect(void* library, const char* name, Function* ours, Function*& theirs) {
+  theirs = reinterpret_cast<Function*>(::dlsym(library, name));
+  bool has_slot = false;
+  for (const os::LoadedLibrary& loaded : os::LoadedLibrary::all()) {
+    if (theirs != nullptr && loaded.is_named("libc10_cuda")) {
+      for (const os::LoadedLibrary::Import& import : loaded.imports(name)) {
+        has_slot = import.redirect(reinterpret_cast<void*>(ours)) || has_slot;
       }
     }
   }
-  return nullptr;
-}
-
-// A table that the loader has made read-only stays writable, which harms no program.
-template <class Function>
-bool redirect(void* library, const char* name, Function* ours, Function*& theirs) {
-  const link_map* map = nullptr;
-  theirs = reinterpret_cast<Function*>(::dlsym(library, name));
-  void** const slot =
-      theirs != nullptr && ::dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0
-          ? import_slot(*map, name)
-          : nullptr;
-  const auto page_bytes = static_cast<std::uintptr_t>(::getpagesize());
-  if (slot == nullptr ||
-      ::mprotect(table_at<void>(reinterpret_cast<std::uintptr_t>(slot) / page_bytes * page_bytes),
-                 page_bytes, PROT_READ | PROT_WRITE) != 0) {
-    return false;
-  }
-  std::atomic_ref<void*>(*slot).store(reinterpret_cast<void*>(ours));
-  return true;
+  return has_slot;
 }
 
 }  // namespace

@@ -102,6 +102,7 @@ void Session::attach() {
     attachment_ = std::make_unique<Attachment>(buffer_);
   }
   has_heard_from_cupti_ = false;
+  graphs_.forget_calls();
   attachment_->attach({on_call, on_buffer_wanted, on_buffer_filled});
 }
 
@@ -133,8 +134,11 @@ bool Session::detach(CUcontext context) {
   if (!attachment_->cupti().can_detach() || Activities::is_entangled() || context == nullptr) {
     return false;
   }
-  if (!captures_.run_between([&] { return attachment_->drain(context); }) ||
-      threads_in_cupti_ > 0 || !shapes_.is_idle()) {
+  const auto drain = [&](CUcontext one) {
+    return captures_.run_between([&] { return attachment_->drain(one); });
+  };
+  if (!drain(context) || !graphs_.have_ended(drain) || threads_in_cupti_ > 0 ||
+      !shapes_.is_idle()) {
     return false;
   }
   attachment_->flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
@@ -142,6 +146,18 @@ bool Session::detach(CUcontext context) {
   state_ = State::detached;
   has_detached_ = true;
   attachment_->detach();
+  return true;
+}
+
+// Only on a thread that would launch the next graph. If it fails, the tracing goes on, and its
+// records are left out as those of a pause.
+bool Session::end_tracing() {
+  if (!graphs_.have_ended([&](CUcontext context) {
+        return captures_.run_outside([&] { return attachment_->drain(context); });
+      })) {
+    return false;
+  }
+  attachment_->trace_work(false);
   return true;
 }
 
@@ -157,18 +173,24 @@ void Session::end_burst(CUcontext context) {
     allocations_.forget_young_blocks();
   } else {
     attachment_->watch_calls(false);
-    attachment_->trace_work(false);
+    end_tracing();
   }
   unanswered_launches_ = 0;
 }
 
 void Session::leave(CUcontext context) {
-  if (!captures_.is_recent() && shapes_.is_idle()) {
-    if (!detach(context)) {
-      attachment_->unsubscribe();
-    }
-    state_ = State::stopped;
+  // A long queue shortens with each try, as the program is held up meanwhile.
+  constexpr int kMostTries = 25;
+  if (captures_.is_recent() || !shapes_.is_idle()) {
+    return;
   }
+  if (!detach(context)) {
+    if (!end_tracing() && ++tries_to_leave_ < kMostTries) {
+      return;
+    }
+    attachment_->unsubscribe();
+  }
+  state_ = State::stopped;
 }
 
 // A profiler within the program takes the records by lending buffers of its own. A later attachment
@@ -196,7 +218,10 @@ void Session::stop(bool program_runs_on) {
     require_deliveries(16);
     unanswered_launches_ = 0;
     attachment_->activities().pause();
-    attachment_->trace_work(false);
+    // This may be the recorder's thread, so graphs are left to the program's next call.
+    if (!graphs_.has_any()) {
+      attachment_->trace_work(false);
+    }
     attachment_->watch_calls(program_runs_on);
   }
   state_ = is_attached && program_runs_on ? State::leaving : State::stopped;
@@ -210,7 +235,7 @@ void Session::stop(bool program_runs_on) {
 void Session::fail(const std::string& reason) {
   allocations_.finish();
   if (const State was = state_.exchange(State::stopped); attachment_) {
-    attachment_->abandon(was == State::tracing || was == State::quiet);
+    attachment_->abandon((was == State::tracing || was == State::quiet) && !graphs_.has_any());
   }
   buffer_.note(Kind::warning, {}, reason);
   buffer_.note(Kind::stop, {buffer_.now_ns(), 1});

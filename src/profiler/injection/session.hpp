@@ -11,6 +11,7 @@
 #include "profiler/injection/attachment.hpp"
 #include "profiler/injection/calls.hpp"
 #include "profiler/injection/graph_captures.hpp"
+#include "profiler/injection/graph_launches.hpp"
 #include "profiler/injection/schedule.hpp"
 #include "profiler/injection/shape_windows.hpp"
 #include "profiler/stacks/own/source_path.hpp"
@@ -105,6 +106,7 @@ class Session {
   void attach();
   void look_for_managed_memory();
   bool detach(CUcontext context);
+  bool end_tracing();
   void leave(CUcontext context);
   void require_deliveries(std::int64_t most_missing);
   void stop(bool program_runs_on);
@@ -116,6 +118,7 @@ class Session {
   Calls calls_;
   Allocations allocations_{buffer_};
   GraphCaptures captures_;
+  GraphLaunches graphs_;
   ShapeWindows shapes_;
   stacks::SourcePaths paths_{"/proc/self"};
   std::unique_ptr<Attachment> attachment_;  // Set before the first callback.
@@ -125,6 +128,7 @@ class Session {
   std::optional<Ns> first_round_ns_;
   Round round_ = kFirstRound;
   int starved_ticks_ = 0;
+  int tries_to_leave_ = 0;
   bool has_detached_ = false;
   bool has_found_managed_memory_ = false;
   std::atomic<bool> has_heard_from_cupti_ = false;  // Of any work, since it was last attached.

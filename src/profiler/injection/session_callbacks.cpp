@@ -29,6 +29,9 @@ void Session::on_call(void* /*self*/, CUpti_CallbackDomain /*domain*/, CUpti_Cal
   }
   const Role role = function->role.value_or(Role::other);
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+  if (function->launches_graph) {
+    call.callbackSite == CUPTI_API_EXIT ? self->graphs_.leave() : self->graphs_.enter(call.context);
+  }
   const int saved_errno = errno;
   try {
     if (role == Role::poll || role == Role::orders_streams) {

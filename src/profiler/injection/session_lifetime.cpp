@@ -204,7 +204,7 @@ void Session::end_now() {
 void Session::abandon_if_leaving() {
   const std::scoped_lock lock(control_);
   if (state_.exchange(State::stopped) == State::leaving) {
-    attachment_->abandon(/*was_tracing=*/false);
+    attachment_->abandon(/*ends_tracing=*/false);
   }
 }
 
