@@ -17,6 +17,8 @@ NAMES = {
     "ops": "Operator",
     "typical_step": "Block",
     "at_peak": "MemoryHolder",
+    "lines.where": "StepLine",
+    "ops.backward": "StepOperator",
     "series.at_s": "MemorySeries",
     "processes": "CardProcess",
 }

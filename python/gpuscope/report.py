@@ -58,6 +58,8 @@ class Report:
     lines: list[LineTime] | None
     # Heaviest first, with a model's layers as one
     modules: list[Module] | None
+    # An average steady step of the longest loop. Streams that overlap count twice
+    per_step: PerStep | None
     # The rank that the others wait for
     straggler: Straggler | None
     # Utilization over time
@@ -376,6 +378,16 @@ class Module:
 
 
 @dataclass(frozen=True)
+class PerStep:
+    # Its length
+    ms: float
+    # The heaviest 100
+    lines: list[StepLine]
+    # The heaviest 100
+    ops: list[StepOperator]
+
+
+@dataclass(frozen=True)
 class Straggler:
     # Its GPU's number
     device: int
@@ -519,6 +531,30 @@ class StallReason:
     reason: str
     # Of the warps' time
     share: float
+
+
+@dataclass(frozen=True)
+class StepLine:
+    # The line
+    where: Where | None
+    # The heaviest operator that it calls
+    called: str | None
+    # Of the work that it launches, with that of its backward pass
+    gpu_ms: float
+    # For which the GPU waits for it
+    idle_ms: float
+
+
+@dataclass(frozen=True)
+class StepOperator:
+    # Whether it is of the backward pass
+    backward: bool
+    # Its name
+    name: str
+    # The type of its heaviest calls
+    dtype: str | None
+    # Of its work
+    gpu_ms: float
 
 
 @dataclass(frozen=True)

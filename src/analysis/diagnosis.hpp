@@ -179,6 +179,27 @@ struct ModuleUse {
   double share = 0;
 };
 
+struct StepLine {
+  std::optional<Where> where;
+  std::optional<std::string> called;  // The heaviest operator that it calls.
+  double gpu_ms = 0;
+  double idle_ms = 0;
+};
+
+struct StepOperator {
+  std::string name;  // A kernel's, where it has no operator.
+  bool backward = false;
+  std::optional<std::string> dtype;
+  double gpu_ms = 0;
+};
+
+// An average steady step of the longest loop.
+struct PerStep {
+  double ms = 0;
+  std::vector<StepLine> lines;
+  std::vector<StepOperator> ops;
+};
+
 struct TimeShare {
   std::string cause;
   std::string title;
@@ -335,6 +356,7 @@ struct Diagnosis {
   std::optional<std::vector<OperatorUse>> ops;
   std::optional<std::vector<LineUse>> lines;
   std::optional<std::vector<ModuleUse>> modules;
+  std::optional<PerStep> per_step;
   std::optional<Memory> memory;
   std::optional<Straggler> straggler;
   std::optional<Series> series;

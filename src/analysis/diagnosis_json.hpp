@@ -178,6 +178,26 @@ void fields(const auto& io, Is<ModuleUse> auto& module) {
   io("share", module.share);
 }
 
+void fields(const auto& io, Is<StepLine> auto& line) {
+  io("where", line.where);
+  io("called", line.called);
+  io("gpu_ms", line.gpu_ms);
+  io("idle_ms", line.idle_ms);
+}
+
+void fields(const auto& io, Is<StepOperator> auto& one) {
+  io("name", one.name);
+  io("backward", one.backward);
+  io("dtype", one.dtype);
+  io("gpu_ms", one.gpu_ms);
+}
+
+void fields(const auto& io, Is<PerStep> auto& step) {
+  io("ms", step.ms);
+  io("lines", step.lines);
+  io("ops", step.ops);
+}
+
 void fields(const auto& io, Is<TimeShare> auto& time) {
   io("cause", time.cause);
   io("title", time.title);
@@ -319,6 +339,7 @@ void fields(const auto& io, Is<Diagnosis> auto& diagnosis) {
   io("ops", diagnosis.ops);
   io("lines", diagnosis.lines);
   io("modules", diagnosis.modules);
+  io("per_step", diagnosis.per_step);
   io("memory", diagnosis.memory);
   io("straggler", diagnosis.straggler);
   io("series", diagnosis.series);

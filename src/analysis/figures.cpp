@@ -68,6 +68,8 @@ void describe_device(const std::vector<trace::GpuLog>& logs, const Bounds& bound
   diagnosis.step = part.step;
   diagnosis.summary = summary_of(analysis);
   add_operator_tables(analysis, diagnosis);
+  figures.samples = time_samples(analysis);
+  diagnosis.per_step = per_step_table(analysis, figures.samples);
   diagnosis.series = utilization_over_time(analysis);
   diagnosis.typical_step = typical_step(analysis);
   if (timeline.recorded && is_in_bursts(timeline)) {

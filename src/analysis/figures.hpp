@@ -9,6 +9,7 @@
 
 #include "analysis/device_analysis.hpp"
 #include "analysis/phases/rare_stalls.hpp"
+#include "analysis/time_samples.hpp"
 
 namespace gpuscope::analysis {
 
@@ -22,6 +23,7 @@ struct Figures {
   double most_straggler_speedup = HUGE_VAL;
   bool shows_the_gpu = true;
   std::optional<RareStalls> rare_stalls;
+  std::vector<TimeSample> samples;
 };
 
 // Throws UsageError for bounds outside the capture.

@@ -77,6 +77,9 @@ class Tuner {
         tuning.variables.push_back({name, value});
       }
     }
+    if (!kept.empty() && !tuning.stopped_by) {
+      tuning.tuned_diagnosis = profile_with(kept);
+    }
     tuning.exact = options_->exact;
     if (tuning.stopped_by && os::stop_signal() != 0) {
       tuning.stopped_by = "signal";
@@ -174,7 +177,7 @@ class Tuner {
   }
 
   // A trial runs the very patch that would be handed over.
-  Attempt attempt(const Request& request) {
+  Maybe<Launch> launch_of(const Request& request) {
     Launch how{.is_recorded = !survey_, .limit_s = request.limit_s};
     if (survey_) {
       how.trial = {survey_->marker, kTimedS, std::ssize(reference_.times_s), request.perturbation};
@@ -184,12 +187,39 @@ class Tuner {
     } else if (!request.changes.empty()) {
       const Maybe<Patch>& patch = patcher_->patch_of(request.changes);
       if (!patch) {
-        return {Missing{"could not be made, as " + patch.reason()}};
+        return Missing{"could not be made, as " + patch.reason()};
       }
       how.files = patch->files;
     }
-    const Launched launched = launch(how, request.purpose);
+    return how;
+  }
+
+  Attempt attempt(const Request& request) {
+    const Maybe<Launch> how = launch_of(request);
+    if (!how) {
+      return {Missing{how.reason()}};
+    }
+    const Launched launched = launch(*how, request.purpose);
+    if (!request.changes.empty() && !launched.failure) {
+      changed_wall_s_ = launched.wall_s;
+      // Each of these runs is recorded, and the last is of what was kept.
+      last_diagnosis_ = launched.diagnosis;
+    }
     return {measured_in(launched), launched.wall_s, launched.reached_limit};
+  }
+
+  // For what changed by line and operator. Its failure takes nothing from what was proved.
+  std::optional<analysis::Diagnosis> profile_with(const Selection& kept) {
+    if (last_diagnosis_ || left_s() < 2 * changed_wall_s_) {
+      return last_diagnosis_;
+    }
+    Launch how = *launch_of({kept, 0, std::min(left_s(), 20 + 3 * changed_wall_s_)});
+    how.is_recorded = true;
+    if (how.trial) {
+      how.trial->least_s = kSurveyedS;
+    }
+    const Launched launched = launch(how, "profiling with the changes");
+    return launched.failure ? std::nullopt : launched.diagnosis;
   }
 
   Maybe<Measured> measured_in(const Launched& launched) {
@@ -218,6 +248,8 @@ class Tuner {
   std::optional<TrialReport> survey_;
   std::optional<Patcher> patcher_;
   Steps reference_;  // Of the original's first timed run.
+  double changed_wall_s_ = 0;
+  std::optional<analysis::Diagnosis> last_diagnosis_;
   std::int64_t runs_ = 0;
   std::set<std::string> warnings_;
 };

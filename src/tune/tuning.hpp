@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/compare/step_changes.hpp"
 #include "analysis/diagnosis.hpp"
 
 // What `gpuscope tune` found. schemas/tuning.schema.json describes each field.
@@ -67,6 +68,16 @@ struct Tuning {
   double seconds = 0;
   std::vector<std::string> warnings;
   analysis::Diagnosis diagnosis;  // Of the original.
+  std::optional<analysis::Diagnosis> tuned_diagnosis;
 };
+
+// On the scale of the steps that were timed with no profiler.
+inline std::optional<compare::StepChanges> step_changes(const Tuning& tuning) {
+  if (!tuning.tuned_diagnosis || !tuning.original.step_ms || !tuning.gain.step_ms) {
+    return std::nullopt;
+  }
+  return compare::step_changes(tuning.diagnosis, *tuning.original.step_ms, *tuning.tuned_diagnosis,
+                               *tuning.gain.step_ms);
+}
 
 }  // namespace gpuscope::tune

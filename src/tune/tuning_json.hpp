@@ -64,6 +64,7 @@ void fields(const auto& io, Is<Tuning> auto& tuning) {
   io("seconds", tuning.seconds);
   io("warnings", tuning.warnings);
   io("diagnosis", tuning.diagnosis);
+  io("tuned_diagnosis", tuning.tuned_diagnosis);
 }
 
 }  // namespace gpuscope::tune

@@ -119,6 +119,15 @@ const analysis::Finding* Side::finding(const std::string& cause) const {
   return found == diagnosis.findings.end() ? nullptr : &*found;
 }
 
+std::optional<StepChanges> step_changes(const RunComparison& comparison) {
+  const Side& before = comparison.before;
+  const Side& after = comparison.after;
+  if (!comparison.step_speedup || !before.step_ms || !after.step_ms) {
+    return std::nullopt;
+  }
+  return step_changes(before.diagnosis, *before.step_ms, after.diagnosis, *after.step_ms);
+}
+
 RunComparison compare_runs(Side before, Side after, const RunOptions& options) {
   // Most of a diagnosis's size, and of no use here.
   before.diagnosis.typical_step.clear();

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/compare/step_changes.hpp"
 #include "analysis/diagnosis.hpp"
 #include "base/maybe.hpp"
 
@@ -109,6 +110,9 @@ struct RunOptions {
 
   bool has_gate() const { return min_utilization_gain || min_speedup || max_memory_growth; }
 };
+
+// Nothing unless the two runs' steps are the same steps.
+std::optional<StepChanges> step_changes(const RunComparison& comparison);
 
 // Each side comes with its path and its diagnosis.
 RunComparison compare_runs(Side before, Side after, const RunOptions& options);

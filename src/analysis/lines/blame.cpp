@@ -129,10 +129,8 @@ class LineTally {
     const std::optional<Where> where = stacks.where_in(stack);
     if (where) {
       wheres_[*where] += weight;
-      const auto innermost =
-          std::ranges::find(stack.rbegin(), stack.rend(), RangeKind::frame, &Range::kind);
-      if (innermost != stack.rend()) {
-        stacks_of_lines_[*where][(*innermost)->frame()] += weight;
+      if (const trace::FrameId frame = stacks.innermost_frame(stack)) {
+        stacks_of_lines_[*where][frame] += weight;
       }
     }
     const std::optional<std::string> place = place_in(*analysis_, stack);
@@ -229,14 +227,14 @@ std::vector<const Slice*> slices_of(const DeviceAnalysis& analysis, Cause cause)
   return slices;
 }
 
-Blame blame(const DeviceAnalysis& analysis, std::span<const Slice* const> slices) {
+void sample_moments(const DeviceAnalysis& analysis, std::span<const Slice* const> slices,
+                    const std::function<void(const Slice&, std::uint32_t, Ns)>& visit) {
   const Graph& graph = analysis.run->graph;
   Ns total_ns = 0;
   for (const Slice* slice : slices) {
     total_ns += slice->length_ns();
   }
   const int samples = analysis.timeline().recorded ? kSamplesInARecording : kSamples;
-  LineTally tally(analysis);
   Ns passed_ns = 0;
   auto slice = slices.begin();
   for (int sample = 0; sample < samples && total_ns > 0; ++sample) {
@@ -246,9 +244,16 @@ Blame blame(const DeviceAnalysis& analysis, std::span<const Slice* const> slices
       passed_ns += (*slice)->length_ns();
     }
     const HostCall& call = graph.calls[(*slice)->call];
-    tally.add(call.thread, moment_of(call, **slice, (*slice)->start_ns + target_ns - passed_ns),
-              surroundings(analysis, **slice));
+    visit(**slice, call.thread,
+          moment_of(call, **slice, (*slice)->start_ns + target_ns - passed_ns));
   }
+}
+
+Blame blame(const DeviceAnalysis& analysis, std::span<const Slice* const> slices) {
+  LineTally tally(analysis);
+  sample_moments(analysis, slices, [&](const Slice& slice, std::uint32_t thread, Ns time_ns) {
+    tally.add(thread, time_ns, surroundings(analysis, slice));
+  });
   return tally.result();
 }
 

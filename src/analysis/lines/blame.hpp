@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -19,6 +20,11 @@ struct Blame {
 
 // Those of a cause that can be traced to a call.
 std::vector<const Slice*> slices_of(const DeviceAnalysis& analysis, Cause cause);
+
+// Visits moments that are spread evenly over the slices' time, each with the thread and the time on
+// the host that it stands for.
+void sample_moments(const DeviceAnalysis& analysis, std::span<const Slice* const> slices,
+                    const std::function<void(const Slice&, std::uint32_t, Ns)>& visit);
 
 Blame blame(const DeviceAnalysis& analysis, std::span<const Slice* const> slices);
 // The thread that likely held Python's interpreter lock during these stalls, if there is one.

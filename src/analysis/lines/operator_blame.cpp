@@ -6,20 +6,6 @@
 namespace gpuscope::analysis {
 namespace {
 
-Index work_behind(const DeviceAnalysis& analysis, const Slice& slice) {
-  if (slice.activity != kNone || slice.call == kNone) {
-    return slice.activity;
-  }
-  const Graph& graph = analysis.run->graph;
-  const HostCall& call = graph.calls[slice.call];
-  if (call.launched != kNone || call.before == kNone) {
-    return call.launched;
-  }
-  // A blocking copy is a copy and then a wait.
-  const HostCall& before = graph.calls[call.before];
-  return before.kind == trace::CallKind::copy ? before.launched : kNone;
-}
-
 // Keeps the operations whose `key` has most of the time.
 template <class Key>
 Key keep_heaviest(const Operators& operators, std::map<std::uint32_t, Ns>& times_ns,
@@ -35,6 +21,20 @@ Key keep_heaviest(const Operators& operators, std::map<std::uint32_t, Ns>& times
 }
 
 }  // namespace
+
+Index work_behind(const DeviceAnalysis& analysis, const Slice& slice) {
+  if (slice.activity != kNone || slice.call == kNone) {
+    return slice.activity;
+  }
+  const Graph& graph = analysis.run->graph;
+  const HostCall& call = graph.calls[slice.call];
+  if (call.launched != kNone || call.before == kNone) {
+    return call.launched;
+  }
+  // A blocking copy is a copy and then a wait.
+  const HostCall& before = graph.calls[call.before];
+  return before.kind == trace::CallKind::copy ? before.launched : kNone;
+}
 
 std::map<std::uint32_t, Ns> time_by_operation(const DeviceAnalysis& analysis,
                                               std::span<const Slice* const> slices) {

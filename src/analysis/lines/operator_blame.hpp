@@ -8,8 +8,10 @@
 
 namespace gpuscope::analysis {
 
-// How much of the slices' time each operation has: the one that ran, or that the host was launching
-// or waiting for.
+// What ran, or what the host was launching or waiting for. It may be kNone.
+Index work_behind(const DeviceAnalysis& analysis, const Slice& slice);
+
+// How much of the slices' time each operation has, by that work.
 std::map<std::uint32_t, Ns> time_by_operation(const DeviceAnalysis& analysis,
                                               std::span<const Slice* const> slices);
 

@@ -1,6 +1,7 @@
 #include "analysis/lines/stacks.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/lines/user_code.hpp"
 #include "base/text.hpp"
@@ -181,6 +182,17 @@ Hint Stacks::hint_of(const std::vector<const Range*>& stack) const {
   const auto hinting = std::ranges::find_if(
       stack, [&](const Range* range) { return hint_of(*range) != Hint::none; });
   return hinting == stack.end() ? Hint::none : hint_of(**hinting);
+}
+
+trace::FrameId Stacks::innermost_frame(const std::vector<const Range*>& stack) const {
+  for (const Range* range : stack | std::views::reverse) {
+    // Older traces state an operator's stack, and have no frames as ranges.
+    if (const trace::FrameId frame =
+            std::max(range->frame(), timeline_->operators[range->op()].stack)) {
+      return frame;
+    }
+  }
+  return 0;
 }
 
 std::optional<Where> Stacks::where_in(const std::vector<const Range*>& stack) const {

@@ -59,6 +59,9 @@ class Stacks {
   // That of the outermost range that has one: a loader that copies is loading.
   Hint hint_of(const std::vector<const trace::Range*>& stack) const;
 
+  // 0 if it has none.
+  trace::FrameId innermost_frame(const std::vector<const trace::Range*>& stack) const;
+
   // The innermost frame of the user's own code.
   std::optional<Where> where_in(const std::vector<const trace::Range*>& stack) const;
 

@@ -7,6 +7,7 @@
 #include "render/documents/diagnosis_text.hpp"
 #include "render/documents/run_comparison_method.hpp"
 #include "render/documents/run_comparison_text.hpp"
+#include "render/documents/step_changes.hpp"
 #include "render/documents/utilization_chart.hpp"
 #include "render/documents/warnings.hpp"
 
@@ -150,6 +151,9 @@ Document document_of(const RunComparison& comparison, Extent extent) {
         bottleneck_section(comparison),
         fix_section(comparison),
         gain_section(comparison, extent),
+        step_changes_section(
+            compare::step_changes(comparison),
+            "That takes two timelines whose steps match, analyzed by this release."),
         next_section(comparison),
         {.id = "system",
          .title = "Hardware",

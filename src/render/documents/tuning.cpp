@@ -9,6 +9,7 @@
 #include "base/output/secrets.hpp"
 #include "base/text.hpp"
 #include "render/documents/diagnosis_text.hpp"
+#include "render/documents/step_changes.hpp"
 #include "render/documents/warnings.hpp"
 
 namespace gpuscope::render {
@@ -237,8 +238,15 @@ Document document_of(const Tuning& tuning, Extent extent) {
                                              "followed by the steps that repay it."),
                        .panels{trials_panel(tuning, false), trials_panel(tuning, true)}};
   if (extent.is_full) {
-    document.sections = {warnings_section(tuning.warnings), changes_section(tuning, extent), trials,
-                         findings_before_section(tuning.diagnosis), tuning_method_section(tuning)};
+    const Section steps =
+        tuning.kept.empty()
+            ? Section{}
+            : step_changes_section(tune::step_changes(tuning),
+                                   "The changed program's steps were not recorded. Apply the "
+                                   "changes, and use `gpuscope profile` and `compare`.");
+    document.sections = {
+        warnings_section(tuning.warnings),         changes_section(tuning, extent), steps, trials,
+        findings_before_section(tuning.diagnosis), tuning_method_section(tuning)};
   } else {
     document.sections = {trials, changes_section(tuning, extent)};
   }
