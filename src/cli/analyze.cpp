@@ -92,7 +92,7 @@ int run(const AnalyzeArguments& arguments) {
 
   const fs::path folder =
       arguments.out ? fs::path(*arguments.out) : output::new_results_folder("gpuscope-results");
-  report_diagnosis(outcome.diagnosis, folder, arguments.flags, console);
+  report_diagnosis(outcome, {}, folder, arguments.flags, console);
   if (arguments.export_trace) {
     render::export_trace(trace, outcome, *arguments.export_trace);
     announce("Trace, for ui.perfetto.dev", *arguments.export_trace, arguments.flags, console);

@@ -9,11 +9,17 @@
 
 namespace gpuscope::cli {
 
-void report_diagnosis(const analysis::Diagnosis& diagnosis, const std::filesystem::path& folder,
-                      const OutputFlags& flags, Console& console) {
+render::Document page_of(const analysis::Outcome& outcome, const analysis::SourceCode& /*source*/) {
+  return render::document_of(outcome.diagnosis, render::Extent::full());
+}
+
+void report_diagnosis(const analysis::Outcome& outcome, const analysis::SourceCode& source,
+                      const std::filesystem::path& folder, const OutputFlags& flags,
+                      Console& console) {
+  const analysis::Diagnosis& diagnosis = outcome.diagnosis;
   const std::string json = render::to_json(diagnosis);
   save_report(
-      folder, json, render::document_of(diagnosis, render::Extent::full()),
+      folder, json, page_of(outcome, source),
       [&] { print_diagnosis(diagnosis, json, flags, console); }, flags, console);
 }
 

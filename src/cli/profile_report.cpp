@@ -9,27 +9,26 @@
 #include "base/text.hpp"
 #include "cli/diagnosing.hpp"
 #include "profiler/launcher/heaviest.hpp"
-#include "render/documents/diagnosis.hpp"
 #include "render/json/diagnosis.hpp"
 #include "render/pages.hpp"
 
 namespace gpuscope::cli {
 namespace {
 
-void report_run(const analysis::Diagnosis& diagnosis, ReportFolders& folders,
-                const OutputFlags& flags, Console& console) {
+void report_run(const analysis::Outcome& outcome, ReportFolders& folders, const OutputFlags& flags,
+                Console& console) {
   const std::filesystem::path pages_folder = folders.for_pages();
   if (const std::filesystem::path folder = folders.for_report(); folder != pages_folder) {
-    output::replace_report(folder, render::to_json(diagnosis));
+    output::replace_report(folder, render::to_json(outcome.diagnosis));
   }
   console.print("\n");
-  report_diagnosis(diagnosis, pages_folder, flags, console);
+  report_diagnosis(outcome, {}, pages_folder, flags, console);
 }
 
 // The program has outlived the window, and its report now says how it ended.
-void update_report(const analysis::Diagnosis& diagnosis, const launcher::Job& job,
+void update_report(const analysis::Outcome& outcome, const launcher::Job& job,
                    ReportFolders& folders, Console& console) {
-  const std::string json = render::to_json(diagnosis);
+  const std::string json = render::to_json(outcome.diagnosis);
   output::replace_report(folders.for_report(), json);
   if (job.rank && job.rank->number > 0) {
     return;
@@ -38,7 +37,8 @@ void update_report(const analysis::Diagnosis& diagnosis, const launcher::Job& jo
   if (pages_folder != folders.for_report()) {
     output::replace_report(pages_folder, json);
   }
-  const render::Document document = render::document_of(diagnosis, render::Extent::full());
+  const render::Document document = page_of(outcome, {});
+  const analysis::Diagnosis& diagnosis = outcome.diagnosis;
   if (const auto warning =
           output::save_pages(render::to_pages(document, pages_folder / "report.html"))) {
     console.warn(*warning);
@@ -50,15 +50,14 @@ void update_report(const analysis::Diagnosis& diagnosis, const launcher::Job& jo
 }
 
 // One rank speaks for all: the diagnosis of the job comes from reading them together.
-void report_rank(const analysis::Diagnosis& diagnosis, const launcher::Job& job,
-                 const os::Rank& rank, ReportFolders& folders, OutputFlags flags,
-                 Console& console) {
+void report_rank(const analysis::Outcome& outcome, const launcher::Job& job, const os::Rank& rank,
+                 ReportFolders& folders, OutputFlags flags, Console& console) {
   if (rank.number > 0) {
-    output::replace_report(folders.for_report(), render::to_json(diagnosis));
+    output::replace_report(folders.for_report(), render::to_json(outcome.diagnosis));
     return;
   }
   flags.no_open = true;
-  report_run(diagnosis, folders, flags, console);
+  report_run(outcome, folders, flags, console);
   console.print(fmt::format(
       "That was rank 0 of {}. For the whole job, and its straggler: gpuscope analyze {}\n",
       rank.count, printable(job.folder.parent_path().string())));
@@ -133,15 +132,15 @@ bool diagnose_job(const launcher::Job& job, const launcher::Captured& captured, 
       }
       if (captured.is_update) {
         unsaid.clear();
-        update_report(outcome.diagnosis, job, folders, console);
+        update_report(outcome, job, folders, console);
         return true;
       }
       unsaid = outcome.diagnosis.warnings;
       if (job.rank) {
-        report_rank(outcome.diagnosis, job, *job.rank, folders, flags, console);
+        report_rank(outcome, job, *job.rank, folders, flags, console);
         return true;
       }
-      report_run(outcome.diagnosis, folders, flags, console);
+      report_run(outcome, folders, flags, console);
       return true;
     }
   } catch (const std::exception& error) {

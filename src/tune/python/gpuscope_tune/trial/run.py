@@ -96,7 +96,8 @@ class Run:
             "results": guarded(self.results.report)() or Results().report(),
             "exit_delay_s": sum(self.exit_delays_s.values()),
             "draws_random_numbers": self.draws_random_numbers,
-            "peak_bytes": cuda.max_memory_allocated() if cuda.is_initialized() else None,
+            # With its caching off, PyTorch counts nothing.
+            "peak_bytes": (cuda.is_initialized() and cuda.max_memory_allocated()) or None,
             "survey": guarded(self.survey.report)() if self.survey else None,
             "faults": sorted(faults),
         }
