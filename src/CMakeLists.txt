@@ -3,6 +3,12 @@ set(apart "/(bench/backends/(cpu|cuda)|cli|gpu/cupti|profiler/injection|timer)/[
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src${apart}")
 file(GLOB embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.json render/*/*.css)
+find_program(ESBUILD esbuild REQUIRED HINTS ${PROJECT_SOURCE_DIR}/.deps/page/bin)
+file(GLOB script_sources CONFIGURE_DEPENDS render/html/script/*.ts)
+add_custom_command(OUTPUT page.js DEPENDS ${script_sources} VERBATIM
+  COMMAND ${ESBUILD} ${CMAKE_CURRENT_SOURCE_DIR}/render/html/script/main.ts --bundle --minify
+    --format=esm --target=es2022 --log-level=warning --outfile=page.js)
+list(APPEND embedded ${CMAKE_CURRENT_BINARY_DIR}/page.js)
 set(embed ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 add_custom_command(OUTPUT embedded.cpp DEPENDS ${embedded} ${embed} VERBATIM
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.cpp "-DFILES=${embedded}" -P ${embed})

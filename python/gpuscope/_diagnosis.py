@@ -41,7 +41,8 @@ class Diagnosis(report.Report):
         return (
             f'<pre style="white-space: pre-wrap">{html.escape(self.headline)}</pre>'
             "<details><summary>The whole report</summary>"
-            '<iframe sandbox title="gpuscope" style="width: 100%; height: 40em; border: 0" '
+            '<iframe sandbox="allow-scripts" title="gpuscope" '
+            'style="width: 100%; height: 40em; border: 0" '
             f'srcdoc="{html.escape(self.page)}"></iframe></details>'
         )
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/completeness.hpp"
+#include "analysis/exploration/explorer.hpp"
 #include "analysis/figures.hpp"
 #include "analysis/logs/logs.hpp"
 #include "analysis/memory/memory_analysis.hpp"
@@ -35,7 +36,9 @@ std::optional<Limitation> unexplained_idle_time(const Summary& summary) {
 }  // namespace
 
 Outcome diagnose(const trace::Trace& trace, const Bounds& bounds, const SavedCards& saved) try {
-  Figures figures = figures_of(trace, bounds, saved);
+  exploration::Explorer explorer(trace);
+  Figures figures = figures_of(trace, bounds, saved,
+                               [&](const DeviceAnalysis& one) { explorer.add_device(one); });
   const trace::Timeline* const timeline =
       trace.timelines.empty() ? nullptr : &trace.timelines[figures.timeline];
   LogAnalysis logs = join_logs(trace.logs, bounds, timeline, std::move(figures.diagnosis));
@@ -101,9 +104,13 @@ Outcome diagnose(const trace::Trace& trace, const Bounds& bounds, const SavedCar
   Outcome outcome{with_other_processes(std::move(diagnosis), sharing.others, late_share),
                   figures.timeline};
   if (figures.device && timeline != nullptr) {
+    explorer.add_device(*figures.device, /*is_subject=*/true);
+    explorer.add_samples(*figures.device, figures.samples);
     outcome.steps = std::move(figures.device->steady.steps);
     outcome.slices = std::move(figures.device->attribution.slices);
   }
+  explorer.add_memory(memory.layers);
+  outcome.exploration = std::move(explorer).finish();
   return outcome;
 } catch (const std::bad_alloc&) {
   throw UsageError(fmt::format("cannot analyze the capture: {}", trace::kDoesNotFit));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/diagnosis.hpp"
+#include "analysis/exploration/exploration.hpp"
 #include "analysis/graph/attribution.hpp"
 #include "analysis/operators/saved_cards.hpp"
 #include "analysis/phases/steady.hpp"
@@ -16,6 +17,7 @@ struct Outcome {
   std::size_t timeline = 0;
   std::vector<Span> steps;
   std::deque<Slice> slices;
+  exploration::Exploration exploration;
 };
 
 // A recording should have been through without_recorder_cost(). Throws UsageError for bounds

@@ -116,7 +116,7 @@ void describe_run(bool has_counters, Figures& figures) {
 }
 
 Figures figures_of_timelines(const trace::Trace& trace, const Bounds& bounds,
-                             const SavedCards& saved) {
+                             const SavedCards& saved, const OnDevice& on_device) {
   Figures figures;
   // One rank's graph is in memory at a time.
   const auto open = [&](std::size_t at, std::optional<int> device) {
@@ -141,6 +141,7 @@ Figures figures_of_timelines(const trace::Trace& trace, const Bounds& bounds,
                            &trace::Activity::device);
     for (const int device : devices) {
       open(at, device);
+      on_device(*figures.device);
       ranks.push_back(summarize_rank(*figures.device, at));
       figures.diagnosis.devices.push_back(ranks.back().use);
     }
@@ -223,9 +224,10 @@ Figures figures_of_counters(const trace::Trace& trace) {
 
 }  // namespace
 
-Figures figures_of(const trace::Trace& trace, const Bounds& bounds, const SavedCards& saved) {
+Figures figures_of(const trace::Trace& trace, const Bounds& bounds, const SavedCards& saved,
+                   const OnDevice& on_device) {
   if (!trace.timelines.empty()) {
-    return figures_of_timelines(trace, bounds, saved);
+    return figures_of_timelines(trace, bounds, saved, on_device);
   }
   if (trace.counters.empty() && trace.kernel_summaries.empty()) {
     return {};

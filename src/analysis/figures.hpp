@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,7 +27,11 @@ struct Figures {
   std::vector<TimeSample> samples;
 };
 
+// Sees each device of a timeline, while it is in memory.
+using OnDevice = std::function<void(const DeviceAnalysis&)>;
+
 // Throws UsageError for bounds outside the capture.
-Figures figures_of(const trace::Trace& trace, const Bounds& bounds, const SavedCards& saved);
+Figures figures_of(const trace::Trace& trace, const Bounds& bounds, const SavedCards& saved,
+                   const OnDevice& on_device);
 
 }  // namespace gpuscope::analysis

@@ -78,7 +78,6 @@ class TimeSampler {
         sample_of(label, activity.name, analysis_->run->graph.nodes[at].cause, /*idles=*/false);
     add_time(sample, activity, static_cast<double>(activity.length_ns()));
     sample.launches += activity.launches();
-    sample.calls += label.starts_a_call ? 1 : 0;
     if (const std::optional<double> limit_ns =
             label.has_shapes ? operators_->limit_ns(at) : std::nullopt) {
       const Cost& cost = operators_->of(at).cost;

@@ -19,7 +19,6 @@ struct TimeSample {
   double ns = 0;
   double in_steps_ns = 0;  // The part that lies in the longest loop's steps.
   std::int64_t launches = 0;
-  std::int64_t calls = 0;  // Of the operator.
   // These three are of the work whose limit is known.
   double flops = 0;
   double bytes = 0;

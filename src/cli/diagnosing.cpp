@@ -4,13 +4,13 @@
 
 #include "base/output/secrets.hpp"
 #include "base/text.hpp"
-#include "render/documents/diagnosis.hpp"
+#include "render/documents/diagnosis_page.hpp"
 #include "render/json/diagnosis.hpp"
 
 namespace gpuscope::cli {
 
-render::Document page_of(const analysis::Outcome& outcome, const analysis::SourceCode& /*source*/) {
-  return render::document_of(outcome.diagnosis, render::Extent::full());
+render::Document page_of(const analysis::Outcome& outcome, const analysis::SourceCode& source) {
+  return render::page_of(outcome.diagnosis, {render::views_json(outcome.exploration), source});
 }
 
 void report_diagnosis(const analysis::Outcome& outcome, const analysis::SourceCode& source,

@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "render/documents/diagnosis.hpp"
+#include "render/documents/diagnosis_page.hpp"
 #include "render/documents/fleet.hpp"
 #include "render/documents/run_comparison.hpp"
 #include "render/documents/tuning.hpp"
@@ -23,6 +24,7 @@ struct ReportArguments {
   std::vector<std::string> paths;
   std::string file;  // The first of them.
   std::optional<std::string> out;
+  bool no_source = false;
   OutputFlags flags;
 };
 
@@ -48,6 +50,24 @@ void refuse_bench_flags(const OutputFlags& flags, const std::string& kind) {
   }
 }
 
+render::Document document_for(const auto& result, const ReportArguments& /*arguments*/) {
+  return render::document_of(result, render::Extent::full());
+}
+
+// Its views and its source are in the page beside it, and nowhere else.
+render::Document document_for(const analysis::Diagnosis& diagnosis,
+                              const ReportArguments& arguments) {
+  std::optional<render::PageData> data = render::data_of_page(
+      output::report_file(arguments.file).replace_extension(".html"), diagnosis);
+  if (!data) {
+    return render::document_of(diagnosis, render::Extent::full());
+  }
+  if (arguments.no_source) {
+    data->source = {.remark = "The source was left out, by --no-source."};
+  }
+  return render::page_of(diagnosis, *data);
+}
+
 // `print` is the result's function of outputs.hpp.
 int show(const auto& result, const std::string& kind, const auto& print,
          const ReportArguments& arguments) {
@@ -55,7 +75,7 @@ int show(const auto& result, const std::string& kind, const auto& print,
   const fs::path page = page_for(arguments);
   Console console;
   print(result, render::to_json(result), arguments.flags, console);
-  write_pages(render::document_of(result, render::Extent::full()), page, arguments.flags, console);
+  write_pages(document_for(result, arguments), page, arguments.flags, console);
   return kExitDone;
 }
 
@@ -162,6 +182,7 @@ Run declare_report(CLI::App& command) {
       .add_option("--out", arguments->out,
                   "Where the pages go (default: beside FILE, under its name)")
       ->type_name("DIR");
+  command.add_flag("--no-source", arguments->no_source, "Leave a program's source out of its page");
   arguments->flags.declare(command);
   command.footer(
       "Examples:\n"

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -170,8 +171,19 @@ struct Heatmap {
   std::vector<Row> rows;
 };
 
+// Lines of the user's source. Only a page shows them.
+struct Code {
+  struct Row {
+    std::int64_t number = 0;
+    std::string text;
+    bool is_marked = false;
+  };
+
+  std::vector<Row> rows;
+};
+
 using Block = std::variant<Paragraph, List, Lines, Table, Finding, Problems, Measurements, Sweep,
-                           Breakdown, Timeline, Trends, Heatmap, Chart>;
+                           Breakdown, Timeline, Trends, Heatmap, Chart, Code>;
 
 // Blocks that belong together: a card on a page. One block alone makes a panel with no title.
 struct Panel {
@@ -217,7 +229,12 @@ struct Document {
   std::vector<Block> headline;
   std::vector<Section> sections;
   std::string footnote;
+  // These two are for a page alone. With the second, which is JSON, its script adds the views.
+  std::vector<Score> figures;
+  std::string run_data;
 };
+
+inline constexpr std::string_view kRunDataTag = R"(<script type="application/json" id="run">)";
 
 // How much a document holds: everything, for pages, or what suits a terminal.
 struct Extent {

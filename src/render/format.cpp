@@ -101,7 +101,8 @@ std::string Format::write(const std::vector<Block>& blocks) {
                            [&](const Timeline& block) { return timeline(block); },
                            [&](const Trends& block) { return trends(block); },
                            [&](const Heatmap& block) { return heatmap(block); },
-                           [&](const Chart& block) { return chart(block); }};
+                           [&](const Chart& block) { return chart(block); },
+                           [&](const Code& block) { return code(block); }};
   std::string text;
   for (const Block& block : blocks) {
     text += has_no_rows(block) ? "" : std::visit(text_of, block);

@@ -43,6 +43,7 @@ class Format {
   virtual std::string trends(const Trends& block);
   virtual std::string heatmap(const Heatmap& block);
   virtual std::string chart(const Chart& block);
+  virtual std::string code(const Code& /*block*/) { return ""; }
 
   // That of the panel being written.
   const Section& current_section() const { return *section_; }

@@ -111,14 +111,6 @@ std::string surroundings(const DeviceAnalysis& analysis, const Slice& slice) {
                      call_name(analysis, call));
 }
 
-// A moment on the host that stands for this point of the slice.
-Ns moment_of(const HostCall& call, const Slice& slice, Ns time_ns) {
-  if (!slice.in_stall) {
-    return call.start_ns + call.length_ns() / 2;
-  }
-  return time_ns < call.start_ns ? time_ns : call.pause_start_ns + call.pause_ns() / 2;
-}
-
 class LineTally {
  public:
   explicit LineTally(const DeviceAnalysis& analysis) : analysis_(&analysis) {}
@@ -187,6 +179,13 @@ class LineTally {
 };
 
 }  // namespace
+
+Ns moment_of(const HostCall& call, const Slice& slice, Ns time_ns) {
+  if (!slice.in_stall) {
+    return call.start_ns + call.length_ns() / 2;
+  }
+  return time_ns < call.start_ns ? time_ns : call.pause_start_ns + call.pause_ns() / 2;
+}
 
 std::optional<Blame> blame_another_thread(const DeviceAnalysis& analysis,
                                           std::span<const Slice* const> slices) {

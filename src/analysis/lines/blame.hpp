@@ -21,6 +21,9 @@ struct Blame {
 // Those of a cause that can be traced to a call.
 std::vector<const Slice*> slices_of(const DeviceAnalysis& analysis, Cause cause);
 
+// A moment on the host that stands for this point of the slice.
+Ns moment_of(const HostCall& call, const Slice& slice, Ns time_ns);
+
 // Visits moments that are spread evenly over the slices' time, each with the thread and the time on
 // the host that it stands for.
 void sample_moments(const DeviceAnalysis& analysis, std::span<const Slice* const> slices,

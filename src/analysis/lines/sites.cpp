@@ -11,25 +11,20 @@
 namespace gpuscope::analysis {
 namespace {
 
-// Of a stack, from the innermost. A Trainer's has about a hundred. With no bound, a recursion that
-// launches at each level would take quadratic time.
-constexpr int kMostFramesOfASite = 400;
-
 std::string_view within_its_package(std::string_view file) {
   constexpr std::string_view kPackagesFolder = "-packages/";
   const std::size_t at = file.rfind(kPackagesFolder);
   return at == std::string_view::npos ? file : file.substr(at + kPackagesFolder.size());
 }
 
-// These only pass a call on.
+}  // namespace
+
 bool is_framework_file(std::string_view file) {
   const std::string_view own = within_its_package(file);
   const std::string_view package = own.substr(0, own.find('/'));
   return package == "torch" || package == "triton" || package == "jax" || package == "cupy" ||
          package == "gpuscope_tune" || package == own || package.empty() || !file.ends_with(".py");
 }
-
-}  // namespace
 
 bool Site::passes_through(std::initializer_list<std::string_view> parts) const {
   trace::FrameId at = stack;

@@ -14,6 +14,13 @@ namespace gpuscope::analysis {
 // Each operation keeps a copy of its names, so longer ones are cut.
 inline constexpr std::size_t kLongestNameBytes = 1024;
 
+// Of a stack, from the innermost. A Trainer's has about a hundred. With no bound, a recursion that
+// launches at each level would take quadratic time.
+inline constexpr int kMostFramesOfASite = 400;
+
+// These only pass a call on.
+bool is_framework_file(std::string_view file);
+
 // Where in the program some of the GPU's work comes from.
 struct Site {
   std::optional<Where> where;    // The user's line.

@@ -141,6 +141,9 @@ MemoryAnalysis analyze_subject(const MemorySubject& subject, const Diagnosis& fi
                           .failure = failed_request(subject, origins, figures),
                           .framework = subject.framework};
   Memory& memory = analysis.memory.emplace(memory_of(subject, origins));
+  if (memory.series) {
+    analysis.layers = layers_of(subject.pool(), origins);
+  }
   if (!subject.is_preallocated()) {
     add_growth(subject, origins, memory, analysis);
     memory.largest_batch = largest_batch(subject, origins, figures, analysis);

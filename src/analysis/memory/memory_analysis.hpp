@@ -9,12 +9,14 @@
 #include "analysis/logs/log_part.hpp"
 #include "analysis/memory/failed_request.hpp"
 #include "analysis/memory/growth.hpp"
+#include "analysis/memory/layers.hpp"
 
 namespace gpuscope::analysis {
 
 struct MemoryAnalysis {
   std::optional<Memory> memory;
   std::int64_t room_bytes = 0;  // The most that the program could have, or 0.
+  MemoryLayers layers;
   std::optional<Growth> growth;
   std::optional<FailedRequest> failure;
   Framework framework = Framework::cuda;

@@ -100,6 +100,11 @@ class Mover {
       gains_ns_[burst] = gain_ns;
       activity.start_ns -= gain_ns;
       activity.end_ns -= gain_ns;
+      if (auto& times_ns = recorded_->recorded_times_ns;
+          times_ns.empty() || (activity.start_ns > times_ns.back().first + trace::kMillisecond &&
+                               activity.start_ns + gain_ns > times_ns.back().second)) {
+        times_ns.emplace_back(activity.start_ns, activity.start_ns + gain_ns);
+      }
     }
     move_on_host(timeline_->calls);
     move_on_host(timeline_->ranges);
@@ -169,7 +174,27 @@ void take_out_recorder(trace::Timeline& timeline) {
   Mover(timeline, *timeline.recorded).move(graph, replayed);
 }
 
+using TimePair = std::pair<Ns, Ns>;
+
+Ns convert_time(const trace::Timeline& timeline, Ns time_ns, Ns TimePair::* from,
+                Ns TimePair::* to) {
+  if (!timeline.recorded) {
+    return time_ns;
+  }
+  const std::vector<TimePair>& pairs = timeline.recorded->recorded_times_ns;
+  const auto later = std::ranges::upper_bound(pairs, time_ns, {}, from);
+  return later == pairs.begin() ? time_ns : time_ns + later[-1].*to - later[-1].*from;
+}
+
 }  // namespace
+
+Ns with_recorder_ns(const trace::Timeline& timeline, Ns time_ns) {
+  return convert_time(timeline, time_ns, &TimePair::first, &TimePair::second);
+}
+
+Ns without_recorder_ns(const trace::Timeline& timeline, Ns recorded_ns) {
+  return convert_time(timeline, recorded_ns, &TimePair::second, &TimePair::first);
+}
 
 trace::Trace without_recorder_cost(trace::Trace trace) {
   std::ranges::for_each(trace.timelines, take_out_recorder);

@@ -11,4 +11,8 @@ trace::Trace without_recorder_cost(trace::Trace trace);
 // How much that took out, as a share of the traced time from the GPU's first work on.
 double recorder_share(const trace::Timeline& timeline);
 
+// A moment as it was recorded, and the reverse. Ranks share only the recorded clock.
+trace::Ns with_recorder_ns(const trace::Timeline& timeline, trace::Ns time_ns);
+trace::Ns without_recorder_ns(const trace::Timeline& timeline, trace::Ns recorded_ns);
+
 }  // namespace gpuscope::analysis

@@ -157,6 +157,8 @@ struct Recorded {
   Shapes shapes;
   // Set once the recorder's cost has been taken out of all times: how much that shortened the run.
   std::optional<Ns> shortened_ns;
+  // From time to time since then: a moment, and the same as it was recorded.
+  std::vector<std::pair<Ns, Ns>> recorded_times_ns;
   int process = 0;  // Its id.
 };
 

@@ -1,6 +1,7 @@
 #include <array>
 #include <string_view>
 
+#include "base/base64.hpp"
 #include "base/embedded.hpp"
 #include "render/charts/svg.hpp"
 #include "render/format.hpp"
@@ -17,22 +18,22 @@ constexpr std::string_view kPage = R"(<!doctype html>
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:{}">
 <link rel="icon" href="data:,">
 <title>{} · gpuscope</title>
 <style>
-{}{}{}</style>
+{}{}{}{}</style>
 </head>
 <body>
 <main>
 <header class="card verdict {}">
 <div class="headline">
 {}</div>
-{}</header>
+{}{}</header>
 {}
 <footer class="quiet">Made by gpuscope. {}</footer>
 </main>
-</body>
+{}</body>
 </html>
 )";
 
@@ -42,6 +43,40 @@ std::string_view sign_path(Tone verdict) {
     return "M13 23l6 6 12-13";
   }
   return verdict == Tone::plain ? "M16 17a6 6 0 1 1 9 5c-2 1-3 2-3 4m0 6v.1" : "M22 12v13m0 7v.1";
+}
+
+std::string score_html(const Score& score) {
+  return xml(
+      score.remark.empty()
+          ? R"(<p class="score" title="{0}"><b>{2}</b> <span>{1}</span></p>)"
+          : R"(<p class="score" title="{0}"><span>{1}</span> <b>{2}</b> <span>{3}</span></p>)",
+      score.tip, score.name, score.value, score.remark);
+}
+
+std::string tiles_html(const std::vector<Score>& figures) {
+  std::string html;
+  for (const Score& figure : figures) {
+    html += score_html(figure);
+  }
+  return html.empty() ? "" : "<div class=\"tiles\">" + html + "</div>\n";
+}
+
+// No script may run but ours, which the policy names by its hash.
+std::string script_policy() {
+  const std::string_view digits = embedded_file("page.js.sha256");
+  std::string hash;
+  for (std::size_t at = 0; at < digits.size(); at += 2) {
+    hash += static_cast<char>(std::stoi(std::string(digits.substr(at, 2)), nullptr, 16));
+  }
+  return fmt::format("; script-src 'sha256-{}'", to_base64(hash));
+}
+
+std::string scripts_html(const std::string& run_data) {
+  return fmt::format(
+      "<noscript><p class=\"quiet\">With scripts on, this page also has the source, a timeline, a "
+      "flame graph and a roofline.</p></noscript>\n{}{}</script>\n"
+      "<script type=\"module\">{}</script>\n",
+      kRunDataTag, run_data, embedded_file("page.js"));
 }
 
 std::string title_html(const Document& whole) {
@@ -58,23 +93,20 @@ std::string title_html(const Document& whole) {
     html += "<p>" + html_of(subtitle) + "</p>\n";
   }
   html += "</div>\n";
-  if (const std::optional<Score>& score = whole.score) {
-    html += xml(
-        score->remark.empty()
-            ? R"(<p class="score" title="{0}"><b>{2}</b> <span>{1}</span></p>)"
-            : R"(<p class="score" title="{0}"><span>{1}</span> <b>{2}</b> <span>{3}</span></p>)",
-        score->tip, score->name, score->value, score->remark);
-  }
-  return html;
+  return whole.score ? html + score_html(*whole.score) : html;
 }
 
 class HtmlFormat : public Format {
  protected:
   std::string document(const Document& whole, const std::string& headline,
                        const std::string& sections) override {
-    return xml(kPage, whole.title.plain(), Markup{chart_css()}, Markup{embedded_file("page.css")},
-               Markup{embedded_file("blocks.css")}, class_of(whole.verdict),
-               Markup{title_html(whole)}, Markup{headline}, Markup{sections}, whole.footnote);
+    const bool has_views = !whole.run_data.empty();
+    return xml(
+        kPage, Markup{has_views ? script_policy() : ""}, whole.title.plain(), Markup{chart_css()},
+        Markup{embedded_file("page.css")}, Markup{embedded_file("blocks.css")},
+        Markup{has_views ? embedded_file("views.css") : ""}, class_of(whole.verdict),
+        Markup{title_html(whole)}, Markup{headline}, Markup{tiles_html(whole.figures)},
+        Markup{sections}, whole.footnote, Markup{has_views ? scripts_html(whole.run_data) : ""});
   }
 
   std::string section(const Section& part, const std::string& panels) override {
@@ -195,6 +227,15 @@ class HtmlFormat : public Format {
       html += "</tr>\n";
     }
     return html + xml("</table>\n<p class=\"conclusion\">{}</p>\n", block.conclusion);
+  }
+
+  std::string code(const Code& block) override {
+    std::string html = R"(<div class="code">)";
+    for (const Code::Row& row : block.rows) {
+      html += xml("<{0}><small>{1}</small><span>{2}</span></{0}>\n", row.is_marked ? "mark" : "p",
+                  row.number, row.text);
+    }
+    return html + "</div>\n";
   }
 
   std::string measurements(const Measurements& block) override { return drawn(block); }
