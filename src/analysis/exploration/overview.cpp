@@ -110,7 +110,7 @@ std::vector<Window> windows_of(const DeviceAnalysis& analysis) {
     }
   };
   if (steady.steps.empty()) {
-    add(steady.span, "The steady part", longest_gap(analysis, steady.span).start_ns);
+    add(steady.span, "Longest gap", longest_gap(analysis, steady.span).start_ns);
     return windows;
   }
   const Span typical = typical_of(steady.steps);

@@ -11,6 +11,7 @@
 #include "base/json.hpp"
 #include "base/output/files.hpp"
 #include "render/chrome_trace/event_writer.hpp"
+#include "render/chrome_trace/program_events.hpp"
 #include "render/chrome_trace/timeline_events.hpp"
 
 namespace gpuscope::render {
@@ -143,11 +144,14 @@ void write_trace(const trace::Trace& trace, const analysis::Outcome& outcome,
         std::ranges::min_element(trace.timelines, {}, &Timeline::origin_ns)->origin_ns;
     events.start_group(static_cast<std::int64_t>(at),
                        later_ns < 60'000 * trace::kMillisecond ? later_ns : 0);
-    add_timeline(timeline,
-                 trace.timelines.size() > 1
-                     ? fmt::format("Rank {}: ", timeline.rank.value_or(static_cast<int>(at)))
-                     : "",
-                 operators_before, events);
+    const std::string prefix =
+        trace.timelines.size() > 1
+            ? fmt::format("Rank {}: ", timeline.rank.value_or(static_cast<int>(at)))
+            : "";
+    add_timeline(timeline, prefix, operators_before, events);
+    if (timeline.recorded) {
+      add_program(analysis::Run(timeline), prefix, events);
+    }
     operators_before += std::ssize(timeline.operators);
     if (at == outcome.timeline) {
       add_diagnosis(outcome, events);

@@ -74,9 +74,7 @@ Json explored_timeline_json(const explored::Timeline& timeline) {
 
 // Four digits are more than any view shows.
 double brief_number(double value) {
-  return std::isfinite(value) ? std::stod(fmt::format("{:.4g}", std::clamp(value, 1e-30, 1e30))) *
-                                    (value > 0 ? 1 : 0)
-                              : 0;
+  return parse_scientific(fmt::format("{:.4g}", value)).value_or(0);
 }
 
 Json time_sample_json(const explored::Sample& sample) {
@@ -122,11 +120,11 @@ Json remedies_json(const analysis::Diagnosis& diagnosis) {
     remedies["stacks"] =
         "No line of your code was seen. C++ shows its lines only if built with -g.";
     remedies["shapes"] =
-        "It takes the shapes of PyTorch's operators or of cuBLASLt's matmuls, which are recorded "
-        "in a loop, without --no-shapes.";
+        "It takes the shapes of PyTorch's operators or of cuBLASLt's matmuls, which `gpuscope "
+        "profile` records in a loop, unless it has --no-shapes.";
     remedies["memory"] =
-        "No allocations were seen. For JAX, XLA_PYTHON_CLIENT_ALLOCATOR=platform shows them, at a "
-        "cost in speed.";
+        "Lines and kinds take the allocations of PyTorch or of CUDA itself, which this recording "
+        "lacks.";
   }
   return remedies;
 }

@@ -110,6 +110,7 @@ export function memoryView(): HTMLElement | string {
       kinds.includes("unknown")
         ? "The unknown part is in blocks that the capture does not have."
         : "",
+      kinds.length === 1 && kinds[0] === "unknown" ? page.remedies.memory : "",
     ),
   );
 }

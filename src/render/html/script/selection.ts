@@ -34,17 +34,16 @@ function onLine(key: string): Test {
 export const modulePath = (path: string): string[] =>
   moduleParts(path).map((part) => part.replace(/ \(.*\)$/, ""));
 
-// Some causes own stretches of time. The others, such as a slow operator, have only their line.
+// Some causes own stretches of time, which several findings may share. A leak has only its line.
 function ofFinding(key: string): Test {
   const finding = page.findings[Number(key) - 1];
   if (!finding) return () => false;
   const cause = views.causes.findIndex(([name]) => name === finding.cause);
-  const isAlone = page.findings.filter((one) => one.cause === finding.cause).length === 1;
-  if (isAlone && views.samples.some((one) => one.cause === cause)) {
-    return (one) => one.cause === cause;
-  }
   const where = finding.library ?? finding.where;
-  return where ? onLine(whereKey(where)) : () => false;
+  const isThere: Test = where ? onLine(whereKey(where)) : () => false;
+  if (!views.samples.some((one) => one.cause === cause)) return isThere;
+  const isAlone = page.findings.filter((one) => one.cause === finding.cause).length === 1;
+  return (one) => one.cause === cause && (isAlone || !where || isThere(one));
 }
 
 function testOf({ kind, key }: Selection): Test {

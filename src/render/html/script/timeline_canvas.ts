@@ -29,6 +29,11 @@ function colorOf(paint: string): string {
   return colors.get(paint) ?? "";
 }
 
+function inkOn(color: string): string {
+  const [red = 0, green = 0, blue = 0] = (color.match(/\d+/g) ?? []).map(Number);
+  return 0.3 * red + 0.59 * green + 0.11 * blue > 140 ? "#000" : "#fff";
+}
+
 export class TimelineCanvas {
   readonly element = html("canvas");
   rows: Row[] = [];
@@ -200,7 +205,7 @@ export class TimelineCanvas {
       const letters = Math.floor((width - 6) / LETTER_PX);
       const isFaint = this.isFaint(slice, row);
       pen.globalAlpha = isFaint ? 0.7 : 1;
-      pen.fillStyle = slice.cause >= 0 && !isFaint ? "#fff" : colorOf("ink");
+      pen.fillStyle = slice.cause >= 0 && !isFaint ? inkOn(colorOf(slice.paint)) : colorOf("ink");
       const text =
         slice.label.length > letters ? `${slice.label.slice(0, letters - 1)}…` : slice.label;
       pen.fillText(text, x + 3, top + height / 2 + 0.5, width - 6);

@@ -26,6 +26,12 @@ const padded = ({ start, end }: Span, share = 0.02): Span => ({
   end: end + share * (end - start),
 });
 
+// Only its bins have causes.
+function steadyPart(): Span {
+  const bins = devices[0]?.bins.filter(([, , , work, idle]) => work >= 0 || idle >= 0) ?? [];
+  return { start: bins[0]?.[0] ?? 0, end: bins.at(-1)?.[1] ?? WHOLE.end };
+}
+
 class Timeline {
   readonly overview = new TimelineCanvas();
   readonly detail = new TimelineCanvas();
@@ -252,6 +258,7 @@ export function timelineView(): HTMLElement | string {
     "div",
     { class: "controls" },
     button("Whole run", () => timeline.show(WHOLE)),
+    button("Steady part", () => timeline.show(padded(steadyPart()))),
     ...windows.map((one) => button(one.name, () => timeline.show(padded(one)))),
     button("+", () => timeline.zoom(0.4), { "aria-label": "Zoom in" }),
     button("−", () => timeline.zoom(2.5), { "aria-label": "Zoom out" }),
@@ -286,7 +293,7 @@ export function timelineView(): HTMLElement | string {
     timeline.caption,
     legendOf(timeline),
     remark(
-      "The parts that the buttons name have every event. The rest is summarised, as how busy the GPU was and why it was idle.",
+      "The steps and gaps that the buttons name have every event. The rest is summarised, as how busy the GPU was and why it was idle.",
       "Stacks are sampled, and an operator spans the time before its launch.",
       page.is_recording ? "A launch may have the stack of the same launch in another step." : "",
       ...views.timeline.notes,

@@ -34,7 +34,12 @@ export function treeOf(samples: Sample[], path: Path): TreeNode {
     root.ns += sample.ns;
     for (const step of path(sample)) {
       const key = `${step.kind} ${step.selection?.key} ${step.label} ${step.detail}`;
-      const child = node.children.get(key) ?? { ...step, ns: 0, samples: [], children: new Map() };
+      const child: TreeNode = node.children.get(key) ?? {
+        ...step,
+        ns: 0,
+        samples: [],
+        children: new Map(),
+      };
       node.children.set(key, child);
       child.ns += sample.ns;
       child.samples.push(sample);
