@@ -81,16 +81,20 @@ def environment() -> dict[str, str]:
     return {"GPUSCOPE_PYTHON": sys.executable, **os.environ, **PLAIN_OUTPUT}
 
 
-def analyze(*paths: str | os.PathLike[str]) -> Diagnosis:
+def analyze(
+    *paths: str | os.PathLike[str], source: str | os.PathLike[str] | None = None
+) -> Diagnosis:
     """Diagnoses captures, or a folder of them, as `gpuscope analyze` does. It writes no file.
 
+    `source` is the program's folder, from which the page shows the lines that it points to.
     Raises `gpuscope.Error` if they cannot be read.
     """
     # So that none reads as a flag.
     files = [os.path.abspath(x) for x in paths]
+    flags = [f"--source={os.fspath(source)}"] if source is not None else []
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
-            [PROGRAM, "analyze", "--json", "--no-open", "--out", folder, *files],
+            [PROGRAM, "analyze", "--json", "--no-open", "--out", folder, *flags, *files],
             env=environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -17,7 +17,7 @@ class _Flags(argparse.ArgumentParser):
 
 
 def _run_cell(line: str, cell: str) -> Any:
-    """%%gpuscope [NAME] [--out DIR] [--no-shapes] [--full]
+    """%%gpuscope [NAME] [--out DIR] [--no-shapes] [--full] [--no-source]
 
     Diagnoses this cell's use of the GPU. With a NAME, that variable gets the diagnosis.
     """
@@ -26,13 +26,16 @@ def _run_cell(line: str, cell: str) -> Any:
     parser.add_argument("--out")
     parser.add_argument("--no-shapes", action="store_true")
     parser.add_argument("--full", action="store_true")
+    parser.add_argument("--no-source", action="store_true")
     flags, ipython = parser.parse_args(shlex.split(line)), shell()
     # An empty line stands for the magic's, so that lines count as the notebook shows them.
     source = "\n" * (1 + len(cell) - len(cell.lstrip("\n"))) + ipython.transform_cell(cell)
     file = ipython.compile.cache(source, _count_of_this_cell(ipython))
     tree = ipython.transform_ast(ipython.compile.ast_parse(source, file))
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-    with profile(out=flags.out, shapes=not flags.no_shapes, full=flags.full) as run:
+    with profile(
+        out=flags.out, shapes=not flags.no_shapes, full=flags.full, source=not flags.no_source
+    ) as run:
         exec(ipython.compile(tree, file, "exec"), ipython.user_global_ns, ipython.user_ns)
         value = last and eval(
             ipython.compile(ast.Expression(last.value), file, "eval"),

@@ -168,6 +168,7 @@ def profile(
     out: str | os.PathLike[str] | None = None,
     shapes: bool = True,
     full: bool = False,
+    source: bool = True,
     quiet: bool = False,
 ) -> Profile: ...
 def profile(
@@ -177,13 +178,15 @@ def profile(
     out: str | os.PathLike[str] | None = None,
     shapes: bool = True,
     full: bool = False,
+    source: bool = True,
     quiet: bool = False,
 ) -> Any:
     """Diagnoses a `with` block, or each call of a function that it decorates.
 
-    `out`, `shapes` and `full` are as the flags of `gpuscope profile`. With `quiet`, it does not
-    print the headline.
+    `out`, `shapes`, `full` and `source` are as the flags of `gpuscope profile`. With `quiet`, it
+    does not print the headline.
     """
     flags = [f"--out={os.fspath(out)}"] if out is not None else []
-    run = Profile([*flags, *["--no-shapes"] * (not shapes), *["--full"] * full], quiet)
+    flags += ["--no-shapes"] * (not shapes) + ["--full"] * full + ["--no-source"] * (not source)
+    run = Profile(flags, quiet)
     return run if function is None else run(function)

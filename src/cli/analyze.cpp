@@ -4,6 +4,9 @@
 #include <memory>
 
 #include "analysis/diagnose.hpp"
+#include "analysis/source/excerpts.hpp"
+#include "analysis/source/saved_source.hpp"
+#include "analysis/source/source_files.hpp"
 #include "base/output/results_folder.hpp"
 #include "cli/commands.hpp"
 #include "cli/diagnosing.hpp"
@@ -21,6 +24,8 @@ struct AnalyzeArguments {
   std::optional<std::string> from;
   std::optional<std::string> to;
   std::optional<std::string> export_trace;
+  std::optional<std::string> source;
+  bool no_source = false;
   std::string columns;
   OutputFlags flags;
 };
@@ -68,8 +73,33 @@ void refuse_overwriting(const std::vector<trace::Source>& sources, const fs::pat
   }
 }
 
+void require_source_folder(const AnalyzeArguments& arguments) {
+  if (arguments.source && arguments.no_source) {
+    throw UsageError("--source cannot go with --no-source; leave one of them out");
+  }
+  if (std::error_code absent; arguments.source && !fs::is_directory(*arguments.source, absent)) {
+    throw UsageError(fmt::format(
+        "{:?} is not a folder; give --source the one that holds the program", *arguments.source));
+  }
+}
+
+// A capture may be a stranger's, so the paths that it names are never opened.
+analysis::SourceCode source_for(const analysis::Diagnosis& diagnosis,
+                                const AnalyzeArguments& arguments) {
+  if (arguments.no_source) {
+    return analysis::withheld_source();
+  }
+  if (!arguments.source) {
+    return analysis::load_saved_source(diagnosis);
+  }
+  return analysis::excerpts_of(diagnosis, [folder = *arguments.source](const std::string& file) {
+    return analysis::find_source_under(folder, file);
+  });
+}
+
 int run(const AnalyzeArguments& arguments) {
   const analysis::Bounds bounds = bounds_of(arguments);
+  require_source_folder(arguments);
   require_room(arguments);
   Console console;
   const trace::Trace trace =
@@ -92,7 +122,8 @@ int run(const AnalyzeArguments& arguments) {
 
   const fs::path folder =
       arguments.out ? fs::path(*arguments.out) : output::new_results_folder("gpuscope-results");
-  report_diagnosis(outcome, {}, folder, arguments.flags, console);
+  report_diagnosis(outcome, source_for(outcome.diagnosis, arguments), folder, arguments.flags,
+                   console);
   if (arguments.export_trace) {
     render::export_trace(trace, outcome, *arguments.export_trace);
     announce("Trace, for ui.perfetto.dev", *arguments.export_trace, arguments.flags, console);
@@ -131,6 +162,12 @@ Run declare_analyze(CLI::App& command) {
       .add_option("--export-trace", arguments->export_trace,
                   "Also write the run as a trace that Perfetto opens")
       ->type_name("FILE");
+  command
+      .add_option("--source", arguments->source,
+                  "The program's folder, for the page to show the lines that it points to")
+      ->type_name("DIR");
+  command.add_flag("--no-source", arguments->no_source,
+                   "Keep the program's source out of the page");
   arguments->flags.declare_display(command);
   command.footer(
       "Examples:\n"

@@ -15,6 +15,7 @@
 #include "profiler/launcher/job.hpp"
 #include "profiler/launcher/program_secrets.hpp"
 #include "profiler/launcher/running_job.hpp"
+#include "profiler/launcher/source_snapshot.hpp"
 
 namespace gpuscope::cli {
 namespace {
@@ -30,6 +31,7 @@ struct ProfileArguments {
   bool stop = false;
   bool full = false;
   bool no_shapes = false;
+  bool no_source = false;
   bool kernels = false;
   bool nsys = false;
   std::optional<os::Rank> rank = os::launched_rank();
@@ -128,7 +130,11 @@ int run_attached(ProfileArguments arguments, int process) {
   const launcher::RunFolder folder(top_folder(arguments), std::nullopt);
   job.folder = folder.path();
   warn_of_earlier_run(folder, console);
-  folder.require_room(/*with_nsys=*/false, /*with_counters=*/false);
+  folder.require_room(/*with_nsys=*/false, /*with_counters=*/false, !arguments.no_source);
+  std::optional<launcher::SourceSnapshot> source;
+  if (!arguments.no_source) {
+    source.emplace(running).follow(job);
+  }
   job.on_hang_notice = [&](const launcher::HangNotice& notice) { say_of_hang(notice, console); };
   os::catch_stop_signals();
   if (!arguments.is_block) {
@@ -139,7 +145,8 @@ int run_attached(ProfileArguments arguments, int process) {
       arguments.is_block ? launcher::record_block(job, running, block_of_caller(job.folder))
                          : launcher::record_running(job, running);
   ReportFolders report_folders(job, console);
-  return diagnose_job(job, captured, arguments.kernels, arguments.flags, report_folders, console)
+  return diagnose_job(job, captured, arguments.kernels, source, arguments.flags, report_folders,
+                      console)
              ? kExitDone
              : kExitBadUsage;
 }
@@ -166,13 +173,19 @@ int run(const ProfileArguments& arguments) {
     if (arguments.nsys) {
       launcher::require_nsys();
     }
-    (folder ? *folder : claim_folder()).require_room(arguments.nsys, arguments.kernels);
+    (folder ? *folder : claim_folder())
+        .require_room(arguments.nsys, arguments.kernels, !arguments.no_source);
+    std::optional<launcher::SourceSnapshot> source;
+    if (!arguments.no_source) {
+      source.emplace(job.command).follow(job);
+    }
     warn_of_secrets(arguments, console);
     ReportFolders report_folders(job, console);
     job.on_hang_notice = [&](const launcher::HangNotice& notice) { say_of_hang(notice, console); };
     ending = (arguments.nsys ? launcher::record_with_nsys : launcher::record)(
         job, [&](const launcher::Captured& captured) {
-          diagnose_job(job, captured, arguments.kernels, arguments.flags, report_folders, console);
+          diagnose_job(job, captured, arguments.kernels, source, arguments.flags, report_folders,
+                       console);
         });
   } catch (const os::CannotRun& error) {
     return refuse_command(job.command.front(), error, console);
@@ -217,6 +230,8 @@ Run declare_profile(CLI::App& command, const std::vector<std::string>& program) 
   command.add_flag("--stop", arguments->stop, "End the program when the window closes");
   command.add_flag("--full", arguments->full, "Trace every launch, and not bursts of them");
   command.add_flag("--no-shapes", arguments->no_shapes, "Do not record operators and their shapes");
+  command.add_flag("--no-source", arguments->no_source,
+                   "Keep the program's source out of the page, and save none");
   command.add_flag("--kernels", arguments->kernels,
                    "Run the program again under Nsight Compute, for its heaviest kernels");
   command.add_flag("--nsys", arguments->nsys, "Record with Nsight Systems, and keep its report");

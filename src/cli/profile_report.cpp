@@ -4,6 +4,8 @@
 
 #include "analysis/diagnose.hpp"
 #include "analysis/importers/load.hpp"
+#include "analysis/source/excerpts.hpp"
+#include "analysis/source/saved_source.hpp"
 #include "base/os/process.hpp"
 #include "base/output/results_folder.hpp"
 #include "base/text.hpp"
@@ -15,19 +17,36 @@
 namespace gpuscope::cli {
 namespace {
 
-void report_run(const analysis::Outcome& outcome, ReportFolders& folders, const OutputFlags& flags,
-                Console& console) {
+// The page has the source all the same if it cannot be saved.
+analysis::SourceCode keep_source(const analysis::Diagnosis& diagnosis,
+                                 std::optional<launcher::SourceSnapshot>& snapshot,
+                                 Console& console) {
+  if (!snapshot) {
+    return analysis::withheld_source();
+  }
+  analysis::SourceCode source = analysis::excerpts_of(
+      diagnosis, [&](const std::string& file) { return snapshot->text_of(file); });
+  try {
+    analysis::save_source(source, diagnosis);
+  } catch (const UsageError& error) {
+    console.warn(fmt::format("the source is not saved: {}", error.what()));
+  }
+  return source;
+}
+
+void report_run(const analysis::Outcome& outcome, const analysis::SourceCode& source,
+                ReportFolders& folders, const OutputFlags& flags, Console& console) {
   const std::filesystem::path pages_folder = folders.for_pages();
   if (const std::filesystem::path folder = folders.for_report(); folder != pages_folder) {
     output::replace_report(folder, render::to_json(outcome.diagnosis));
   }
   console.print("\n");
-  report_diagnosis(outcome, {}, pages_folder, flags, console);
+  report_diagnosis(outcome, source, pages_folder, flags, console);
 }
 
 // The program has outlived the window, and its report now says how it ended.
-void update_report(const analysis::Outcome& outcome, const launcher::Job& job,
-                   ReportFolders& folders, Console& console) {
+void update_report(const analysis::Outcome& outcome, const analysis::SourceCode& source,
+                   const launcher::Job& job, ReportFolders& folders, Console& console) {
   const std::string json = render::to_json(outcome.diagnosis);
   output::replace_report(folders.for_report(), json);
   if (job.rank && job.rank->number > 0) {
@@ -37,7 +56,7 @@ void update_report(const analysis::Outcome& outcome, const launcher::Job& job,
   if (pages_folder != folders.for_report()) {
     output::replace_report(pages_folder, json);
   }
-  const render::Document document = page_of(outcome, {});
+  const render::Document document = page_of(outcome, source);
   const analysis::Diagnosis& diagnosis = outcome.diagnosis;
   if (const auto warning =
           output::save_pages(render::to_pages(document, pages_folder / "report.html"))) {
@@ -50,14 +69,15 @@ void update_report(const analysis::Outcome& outcome, const launcher::Job& job,
 }
 
 // One rank speaks for all: the diagnosis of the job comes from reading them together.
-void report_rank(const analysis::Outcome& outcome, const launcher::Job& job, const os::Rank& rank,
-                 ReportFolders& folders, OutputFlags flags, Console& console) {
+void report_rank(const analysis::Outcome& outcome, const analysis::SourceCode& source,
+                 const launcher::Job& job, const os::Rank& rank, ReportFolders& folders,
+                 OutputFlags flags, Console& console) {
   if (rank.number > 0) {
     output::replace_report(folders.for_report(), render::to_json(outcome.diagnosis));
     return;
   }
   flags.no_open = true;
-  report_run(outcome, folders, flags, console);
+  report_run(outcome, source, folders, flags, console);
   console.print(fmt::format(
       "That was rank 0 of {}. For the whole job, and its straggler: gpuscope analyze {}\n",
       rank.count, printable(job.folder.parent_path().string())));
@@ -114,7 +134,8 @@ std::filesystem::path ReportFolders::spare() {
 }
 
 bool diagnose_job(const launcher::Job& job, const launcher::Captured& captured, bool with_counters,
-                  const OutputFlags& flags, ReportFolders& folders, Console& console) {
+                  std::optional<launcher::SourceSnapshot>& snapshot, const OutputFlags& flags,
+                  ReportFolders& folders, Console& console) {
   std::vector<std::string> unsaid = captured.warnings;
   try {
     if (!captured.files.empty()) {
@@ -130,17 +151,18 @@ bool diagnose_job(const launcher::Job& job, const launcher::Captured& captured, 
                                         ? analysis::Program{.status = ending->status}
                                         : analysis::Program{.signal = ending->signal};
       }
+      const analysis::SourceCode source = keep_source(outcome.diagnosis, snapshot, console);
       if (captured.is_update) {
         unsaid.clear();
-        update_report(outcome, job, folders, console);
+        update_report(outcome, source, job, folders, console);
         return true;
       }
       unsaid = outcome.diagnosis.warnings;
       if (job.rank) {
-        report_rank(outcome, job, *job.rank, folders, flags, console);
+        report_rank(outcome, source, job, *job.rank, folders, flags, console);
         return true;
       }
-      report_run(outcome, folders, flags, console);
+      report_run(outcome, source, folders, flags, console);
       return true;
     }
   } catch (const std::exception& error) {

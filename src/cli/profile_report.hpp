@@ -5,6 +5,7 @@
 
 #include "cli/outputs.hpp"
 #include "profiler/launcher/job.hpp"
+#include "profiler/launcher/source_snapshot.hpp"
 
 // The half of `profile` that turns what was captured into a report.
 namespace gpuscope::cli {
@@ -27,7 +28,9 @@ class ReportFolders {
 };
 
 // False if no report could be made. `with_counters` runs the program again, for --kernels.
+// `snapshot` is empty under --no-source.
 bool diagnose_job(const launcher::Job& job, const launcher::Captured& captured, bool with_counters,
-                  const OutputFlags& flags, ReportFolders& folders, Console& console);
+                  std::optional<launcher::SourceSnapshot>& snapshot, const OutputFlags& flags,
+                  ReportFolders& folders, Console& console);
 
 }  // namespace gpuscope::cli

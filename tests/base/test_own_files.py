@@ -18,7 +18,10 @@ COMMANDS = {
     "fleet": (("report", "bench.json", "other.json"), ("report.json", *PAGES)),
     "compare": (("compare", "slow.json", "slow.json"), ("report.json", "report-after.svg", *PAGES)),
     "benchmarks": (("compare", "bench.json", "other.json"), ("compare.json",)),
-    "profile": (("profile",), ("report.json", *PAGES, "utilization.csv", "recording.gpuscope")),
+    "profile": (
+        ("profile",),
+        ("report.json", *PAGES, "utilization.csv", "recording.gpuscope", "source.json"),
+    ),
     "counters": (("profile", "--kernels"), ("kernels.csv", "kernels.log", "kernels.ncu-rep")),
 }
 

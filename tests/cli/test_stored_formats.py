@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import CAPTURES, ROOT, holds, unzipped, write
+from page_data import source_on
 
 DATA = ROOT / "tests/data"
 NAME = re.compile(r"gpuscope-[a-z-]+/\d+")
@@ -63,6 +64,14 @@ def opens_as_a_recording(gpuscope, file):
     assert diagnosis["findings"][0]["where"]["file"].endswith(file.name.split(".")[0] + ".py")
 
 
+def reaches_the_page(gpuscope, file):
+    stored = json.loads(file.read_text())
+    write("run/recording.gpuscope", unzipped("sync_bad.v1.gpuscope.gz"))
+    write("run/source.json", file.read_bytes())
+    gpuscope.analyze("run")
+    assert source_on("analysis/report.html")["excerpts"][0] == stored["excerpts"][0]
+
+
 def judges_a_capture(gpuscope, file):
     capture = write("run.sqlite", unzipped("uploads_its_input.slow.sqlite.gz"))
     with closing(sqlite3.connect(capture)) as database:
@@ -94,6 +103,7 @@ OPENERS = {
     "gpuscope-info/1": keeps_its_keys("info"),
     "gpuscope-recording/1": opens_as_a_recording,
     "gpuscope-run-comparison/1": opens_whole,
+    "gpuscope-source/1": reaches_the_page,
     "gpuscope-tuning/1": opens_whole,
 }
 FIXTURES = sorted([*DATA.glob("*.json"), *CAPTURES.glob("*.gpuscope.gz")])

@@ -118,7 +118,9 @@ bool search_folder(const fs::path& top, const std::function<bool(const fs::path&
     std::vector<fs::path> below;
     bool found = false;
     for (const fs::path& entry : entries_of(folder)) {
-      if (entry.filename().string().starts_with('.')) {
+      if (entry.filename().string().starts_with('.') ||
+          (entry.filename() == output::kSourceName &&
+           output::is_own(entry, output::Format::source))) {
         continue;
       }
       if (fs::is_directory(fs::symlink_status(entry))) {

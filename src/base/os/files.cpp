@@ -4,9 +4,11 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <random>
+#include <utility>
 
 namespace gpuscope::os {
 namespace {
@@ -67,6 +69,38 @@ std::optional<std::string> read_file(const fs::path& path, std::size_t most_byte
     contents.append(piece.data(), static_cast<std::size_t>(file.gcount()));
   }
   return contents;
+}
+
+std::optional<DatedContents> read_regular_file(const fs::path& path, std::size_t most_bytes) {
+  // Opening a device may have effects of its own.
+  std::error_code absent;
+  const int number = fs::is_regular_file(path, absent)
+                         ? ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
+                         : -1;
+  if (number < 0) {
+    return std::nullopt;
+  }
+  const Descriptor file(number);
+  struct stat status{};
+  if (::fstat(number, &status) != 0 || !S_ISREG(status.st_mode) ||
+      std::cmp_greater(status.st_size, most_bytes)) {
+    return std::nullopt;
+  }
+  std::string bytes(static_cast<std::size_t>(status.st_size), '\0');
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = ::read(number, bytes.data() + done, bytes.size() - done);
+    if (count <= 0) {
+      return std::nullopt;
+    }
+    done += static_cast<std::size_t>(count);
+  }
+  if (::fstat(number, &status) != 0) {
+    return std::nullopt;
+  }
+  return DatedContents{
+      std::move(bytes),
+      std::clamp<std::int64_t>(status.st_mtim.tv_sec, 0, UINT32_MAX) * 1'000'000'000 +
+          status.st_mtim.tv_nsec};
 }
 
 void replace_file(const fs::path& path, std::string_view contents) {

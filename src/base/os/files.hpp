@@ -16,6 +16,15 @@ namespace gpuscope::os {
 std::optional<std::string> read_file(const std::filesystem::path& path,
                                      std::size_t most_bytes = SIZE_MAX);
 
+struct DatedContents {
+  std::string bytes;
+  std::int64_t modified_ns = 0;  // Since 1970, as of the end of the reading.
+};
+
+// Nothing for a longer file, a pipe or a device. It never waits for a writer.
+std::optional<DatedContents> read_regular_file(const std::filesystem::path& path,
+                                               std::size_t most_bytes);
+
 // A reader sees the old contents or the new, never a part. A link is followed, and the file keeps
 // its permissions.
 void replace_file(const std::filesystem::path& path, std::string_view contents);

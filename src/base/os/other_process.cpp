@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <ctime>
 #include <filesystem>
 
 #include "base/os/descriptor.hpp"
@@ -125,6 +126,26 @@ std::optional<unsigned> owner_of(int pid) {
   struct stat status{};
   return ::stat(process_folder(pid).c_str(), &status) == 0 ? std::optional(status.st_uid)
                                                            : std::nullopt;
+}
+
+std::optional<double> age_s(int pid) {
+  const std::optional<Stat> stat = parse_stat(read_small_proc_file(process_folder(pid) + "/stat"));
+  timespec now{};
+  if (!stat || ::clock_gettime(CLOCK_BOOTTIME, &now) != 0) {
+    return std::nullopt;
+  }
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) / 1e9 -
+         static_cast<double>(stat->start_ticks + 1) / static_cast<double>(::sysconf(_SC_CLK_TCK));
+}
+
+bool shares_file_system(int pid) {
+  return std::ranges::all_of(std::array{"/ns/mnt", "/root"}, [&](const std::string& part) {
+    struct stat its{};
+    struct stat ours{};
+    return ::stat((process_folder(pid) + part).c_str(), &its) == 0 &&
+           ::stat(("/proc/self" + part).c_str(), &ours) == 0 && its.st_dev == ours.st_dev &&
+           its.st_ino == ours.st_ino;
+  });
 }
 
 std::optional<int> ptrace_scope() {

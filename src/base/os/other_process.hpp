@@ -57,6 +57,12 @@ std::optional<std::int64_t> number_in_environment(int pid, const std::string& na
 // The id of the user that it runs as. None if it has gone.
 std::optional<unsigned> owner_of(int pid);
 
+// How long ago it started, to within a clock tick and never too long. None if it has gone.
+std::optional<double> age_s(int pid);
+
+// Whether a path means to it what it means to this process, which in a container it does not.
+bool shares_file_system(int pid);
+
 // Yama's setting, where the kernel has it.
 std::optional<int> ptrace_scope();
 

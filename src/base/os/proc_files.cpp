@@ -35,7 +35,7 @@ std::optional<Stat> parse_stat(std::string_view text) {
   }
   const auto ticks = [&](std::size_t at) { return at < fields.size() ? count_in(fields[at]) : 0; };
   return Stat{fields[0].front(), static_cast<int>(parse_integer(fields[1]).value_or(0)),
-              ticks(11) + ticks(12), ticks(13) + ticks(14)};
+              ticks(11) + ticks(12), ticks(13) + ticks(14), ticks(19)};
 }
 
 bool ThreadActivity::waits_for_a_lock() const {

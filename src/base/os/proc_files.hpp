@@ -13,6 +13,7 @@ struct Stat {
   // In clock ticks: its own time on a core, and that of the children that it has waited for.
   std::int64_t cpu_ticks = 0;
   std::int64_t children_cpu_ticks = 0;
+  std::int64_t start_ticks = 0;  // Since the machine booted.
 };
 
 // Of `stat`.

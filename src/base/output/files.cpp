@@ -44,6 +44,8 @@ bool is_own(const fs::path& file, Format format) {
              contains_any(head, {",host.busiest_core [%],elapsed [s]\n"});
     case Format::patch:
       return head.starts_with(kPatchStart);
+    case Format::source:
+      return has_schema(head, {"source"});
     case Format::page:
       return check_page(file) == PageState::intact;
     case Format::state:

@@ -21,6 +21,7 @@ enum class Format : std::uint8_t {
   recording,
   utilization_log,
   patch,
+  source,
   // By the checksum in its last line: people edit these. See pages.hpp.
   page,
   // By its place or its name: gpuscope's state folder, its hidden files, or what it just wrote.
@@ -33,6 +34,7 @@ enum class Format : std::uint8_t {
 
 inline constexpr std::string_view kTraceExportStart = R"({"otherData":{"generator":"gpuscope"},)";
 inline constexpr std::string_view kPatchStart = "Made by gpuscope tune";
+inline constexpr std::string_view kSourceName = "source.json";
 
 // Whether the file is there, and is as gpuscope wrote it in this format.
 bool is_own(const std::filesystem::path& file, Format format);

@@ -9,7 +9,7 @@
 #include <span>
 
 #include "base/os/program.hpp"
-#include "base/snake_case.hpp"
+#include "base/output/secret_signs.hpp"
 #include "base/text.hpp"
 
 namespace gpuscope::output {
@@ -19,22 +19,7 @@ bool is_among(std::string_view word, std::string_view list) {
   return std::ranges::count(split(list, " "), word) > 0;
 }
 
-// std::regex recurses for each letter, so a long word must not reach it. None is worth keeping.
-bool matches(const std::string& word, const std::regex& pattern) {
-  constexpr std::size_t kLongestBytes = 400;
-  return word.size() <= kLongestBytes && std::regex_match(word, pattern);
-}
-
 std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-// Words as programmers name things. A key's letters and digits alternate more, or run on.
-bool is_name(const std::string& text) {
-  static const std::regex piece(
-      "([a-z]{1,24}|[A-Z]{1,24})?([A-Z][a-z]{2,16}){0,5}([0-9]{1,3}[a-zA-Z]{0,8})?");
-  const std::vector<std::string> pieces = split(text, "-_.");
-  return !pieces.empty() &&
-         std::ranges::all_of(pieces, [](const std::string& one) { return matches(one, piece); });
-}
 
 // Sizes, rates, seeds and lists of them. More than ten digits in a row are an identifier.
 bool is_numbers(const std::string& text) {
@@ -44,33 +29,6 @@ bool is_numbers(const std::string& text) {
   const std::vector<std::string> pieces = split(text, ",x");
   return !pieces.empty() && text.size() <= kMostBytes &&
          std::ranges::all_of(pieces, [](const std::string& one) { return matches(one, numbers); });
-}
-
-// Whether a flag, a setting or a variable of this name is likely to hold a secret, even if that is
-// a number.
-bool names_a_secret(std::string_view name) {
-  const std::string words = snake_case(name);
-  // Not "max-tokens", "pin-memory" or "exit-code", and so by the last words or the ending.
-  static const std::regex ending(
-      "(.*(token|key|pwd)|(.*_)?(pw|pass|pin|[th]?otp|mfa|2fa|cvv|auth|pin_?(number|num|no)|"
-      "pass_(word|phrase|code)|(pin|[th]?otp|mfa|2fa|auth|access|security|verification|recovery|"
-      "backup|unlock|login|sms|activation|license)_?code))(_?[0-9]{1,2})?");
-  return name == "-p" ||
-         contains_any(words, {"secret", "passw", "passphrase", "passcode", "credential"}) ||
-         matches(words, ending);
-}
-
-bool has_credentials(std::string_view text) {
-  const std::size_t url = text.find("://");
-  return url != std::string_view::npos && text.find_first_of("@?", url) != std::string_view::npos;
-}
-
-// Unlike a name, a path or a phrase.
-bool looks_like_a_key(const std::string& text) {
-  constexpr std::size_t kShortestBytes = 8;
-  return std::ranges::any_of(split(text, "/ =:,"), [](const std::string& piece) {
-    return piece.size() >= kShortestBytes && !is_name(piece);
-  });
 }
 
 bool is_variable(const std::string& name) {

@@ -62,6 +62,7 @@ std::vector<fs::path> files_of_run(const fs::path& folder) {
   add_if(recording::kFileName, has_recording);
   add_if(kLogName, has_log);
   add_if("report.json", has_report);
+  add_if(output::kSourceName, output::is_own(folder / output::kSourceName, Format::source));
   // Nsight's files have no mark of ours, and are known by the company that they keep.
   add_if(kNsysName, (has_log || has_report) && !has_recording);
   for (const std::string_view name : kCounterFiles) {
@@ -136,13 +137,16 @@ void RunFolder::archive_run(const fs::path& folder) {
   }
 }
 
-void RunFolder::require_room(bool with_nsys, bool with_counters) const {
+void RunFolder::require_room(bool with_nsys, bool with_counters, bool with_source) const {
   output::require_replaceable_report(path_);
   output::require_replaceable(path_ / kLogName, Format::utilization_log);
   if (with_nsys) {
     output::require_replaceable(path_ / kNsysName, Format::third_party);
   } else {
     output::require_replaceable(path_ / recording::kFileName, Format::recording);
+  }
+  if (with_source && !with_nsys) {
+    output::require_replaceable(path_ / output::kSourceName, Format::source);
   }
   if (with_counters) {
     for (const std::string_view name : kCounterFiles) {

@@ -26,7 +26,7 @@ class RunFolder {
   const std::optional<std::filesystem::path>& earlier_run() const { return archive_.folder(); }
 
   // Throws UsageError if a file that is left is in the way of one that the run will write.
-  void require_room(bool with_nsys, bool with_counters) const;
+  void require_room(bool with_nsys, bool with_counters, bool with_source) const;
 
  private:
   void join_job(const os::Rank& rank);

@@ -152,7 +152,7 @@ os::Ending record(const Job& job, const OnCaptured& on_captured) {
   os::Program::Options options = job.program;
   options.variables.merge(injecting(settings));
   HangWatch hang_watch(job.on_hang_notice);
-  Watcher watcher(settings, job.command, job.rank, card_users, hang_watch);
+  Watcher watcher(settings, job.command, job.rank, card_users, hang_watch, job.on_name);
   // A recording of nothing would later pass for one of an unused GPU.
   bool has_begun = false;
   const OnExit tidy([&] {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/os/launcher.hpp"
@@ -28,6 +29,8 @@ struct Job {
   // If given, it is asked again and again. No process of the program outlives its "yes", or the
   // first of them.
   std::function<bool()> is_done;
+  // If given, it is told each name that the recording gains, such as a frame's.
+  std::function<void(std::string_view name)> on_name;
 };
 
 struct Captured {

@@ -49,7 +49,7 @@ class LateRecording {
         card_users_(running.with_cuda),
         settings_(settings_of(job, start)),
         hang_watch_(job.on_hang_notice),
-        watcher_(settings_, running.command, std::nullopt, card_users_, hang_watch_),
+        watcher_(settings_, running.command, std::nullopt, card_users_, hang_watch_, job.on_name),
         log_(std::in_place, job.folder / kLogName, origin_s_, &card_users_,
              &hang_watch_.card_loads()),
         processes_([root = running.process] { return processes_of(root); }) {}

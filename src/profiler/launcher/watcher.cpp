@@ -32,12 +32,14 @@ std::string ended_by_nuls(const std::string& first, const std::vector<std::strin
 }  // namespace
 
 Watcher::Watcher(recording::Settings settings, const std::vector<std::string>& command,
-                 const std::optional<os::Rank>& rank, CardUsers& card_users, HangWatch& hang_watch)
+                 const std::optional<os::Rank>& rank, CardUsers& card_users, HangWatch& hang_watch,
+                 std::function<void(std::string_view)> on_name)
     : settings_(std::move(settings)),
       writer_(::getpid(), recording::Lane::watcher),
       reader_([this](const recording::Record& record) { note(record); }),
       card_users_(&card_users),
-      hang_watch_(&hang_watch) {
+      hang_watch_(&hang_watch),
+      on_name_(std::move(on_name)) {
   const std::string first_line =
       fmt::format("{}{}", output::kRecordingMark, recording::kVersionLine);
   writer_.add(
@@ -56,6 +58,9 @@ Watcher::Watcher(recording::Settings settings, const std::vector<std::string>& c
 
 void Watcher::note(const recording::Record& record) {
   hang_watch_->read(record);
+  if (record.kind == Kind::name && on_name_) {
+    on_name_(record.text);
+  }
   if (record.kind == Kind::process) {
     recorders_.insert(record.process);
     with_cuda_.insert(record.process);

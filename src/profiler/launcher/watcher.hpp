@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <random>
 #include <set>
@@ -24,7 +25,8 @@ class Watcher {
  public:
   // Starts the file. Throws std::system_error.
   Watcher(recording::Settings settings, const std::vector<std::string>& command,
-          const std::optional<os::Rank>& rank, CardUsers& card_users, HangWatch& hang_watch);
+          const std::optional<os::Rank>& rank, CardUsers& card_users, HangWatch& hang_watch,
+          std::function<void(std::string_view)> on_name);
 
   // Samples once, and gives the time until it wants to again.
   double look(const ProcessList& processes);
@@ -73,8 +75,9 @@ class Watcher {
 
   CardUsers* card_users_;
   HangWatch* hang_watch_;
-  std::set<int> with_cuda_;  // The recorders, and those that have joined.
-  std::set<int> awaited_;    // The recorders, and those that have been told to start.
+  std::function<void(std::string_view)> on_name_;  // May be empty.
+  std::set<int> with_cuda_;                        // The recorders, and those that have joined.
+  std::set<int> awaited_;  // The recorders, and those that have been told to start.
   std::set<int> marked_;
   std::set<std::string> python_frames_;  // Of a block.
   int interrupts_ = 0;
