@@ -9,6 +9,7 @@
 
 #include "analysis/source/excerpts.hpp"
 #include "analysis/source/pointed_lines.hpp"
+#include "analysis/source/saved_source.hpp"
 #include "analysis/source/source_files.hpp"
 #include "base/os/scratch.hpp"
 
@@ -23,14 +24,17 @@ SourceCode excerpts_in(const std::string& text, const std::vector<Where>& places
   return excerpts_of(diagnosis, [&](const std::string& /*file*/) { return Maybe(text); });
 }
 
-std::string spans_in(const std::string& text, const std::vector<Where>& places) {
-  const SourceCode code = excerpts_in(text, places);
+std::string spans_of(const SourceCode& code) {
   std::string spans;
   for (const SourceExcerpt& one : code.excerpts) {
     spans += fmt::format("{} {}-{};", one.function, one.first_line,
                          one.first_line + std::ssize(one.lines) - 1);
   }
   return spans + code.remark.value_or("");
+}
+
+std::string spans_in(const std::string& text, const std::vector<Where>& places) {
+  return spans_of(excerpts_in(text, places));
 }
 
 std::string python_function(const std::string& name, int line_count) {
@@ -104,7 +108,7 @@ TEST(SourceExcerpts, AreLimitedInNumberAndInLines) {
     }
     const SourceCode code = excerpts_in(text, places);
     EXPECT_EQ(std::ssize(code.excerpts), shown);
-    EXPECT_THAT(code.remark.value_or(""), testing::HasSubstr("want of room"));
+    EXPECT_THAT(code.remark.value_or(""), ::testing::HasSubstr("want of room"));
   }
 }
 
@@ -112,7 +116,7 @@ TEST(SourceExcerpts, MaskALongLineBeforeItIsShortened) {
   const std::string text =
       fmt::format("go({:185}'0123456789abcdef0123456789abcdef', {:40})", "", "");
   const std::string line = excerpts_in(text, {{"a.py", 1, "<module>"}}).excerpts.at(0).lines.at(0);
-  EXPECT_THAT(line, testing::HasSubstr("'***'"));
+  EXPECT_THAT(line, ::testing::HasSubstr("'***'"));
   EXPECT_EQ(line.size(), 200);
 }
 
@@ -122,7 +126,7 @@ TEST(SourceExcerpts, DoNotDependOnHowTheFileIsEncoded) {
                           {{"a.py", 2, "f"}})
                   .excerpts.at(0)
                   .lines,
-              testing::ElementsAre("def f():", "    go()  # café"));
+              ::testing::ElementsAre("def f():", "    go()  # café"));
 }
 
 TEST(SourceExcerpts, ShowTheFunctionOfCppOrCuda) {
@@ -160,6 +164,27 @@ TEST(SourceExcerpts, AreOfTheUsersLinesThatMatter) {
   diagnosis.phases = {{.share = 0.05, .where = at(6)}, {.share = 0.04, .where = at(96)}};
   EXPECT_EQ(source::pointed_lines(diagnosis),
             (std::vector{at(1), at(2), at(3), at(4), at(5), at(6)}));
+}
+
+TEST(SourceSaved, JoinsThatOfRanksAndHoldsForItsRecordingAlone) {
+  const os::ScratchFolder scratch;
+  Diagnosis job;
+  for (const int line : {100, 107}) {
+    const std::filesystem::path folder = scratch.path() / std::to_string(line);
+    std::filesystem::create_directory(folder);
+    Diagnosis rank;
+    rank.sources = {{folder / "recording.gpuscope", "gpuscope recording", "1-2"}};
+    save_source(excerpts_in(python_function("f", 200), {{"a.py", line, "f"}, {"a.py", 9, "f"}}),
+                rank);
+    job.sources.push_back(rank.sources.front());
+    job.findings.insert(job.findings.begin(), Finding{.where = Where{"a.py", line, "f"}});
+  }
+  EXPECT_EQ(spans_of(load_saved_source(job)), "f 102-112;f 95-101;");
+  job.sources.back().fingerprint = "3-4";
+  EXPECT_EQ(
+      spans_of(load_saved_source(job)),
+      "f 95-105;The source.json beside the recording is that of another recording. To see the "
+      "rest of the source, run gpuscope analyze with --source DIR, where DIR holds the program.");
 }
 
 TEST(SourceFolder, GivesTheLongestEndingAndNothingElse) {

@@ -54,7 +54,7 @@ def test_the_function_is_saved_masked_and_stays_out_of_the_other_files(gpuscope)
     assert saved()["excerpts"][0]["lines"][0] == 'def train(steps=30, password="***"):'
     assert files_with("sesame") == files_with("not pointed to") == set()
     assert files_with("# guilty") - {"report.html"} == {"source.json"}
-    assert gpuscope.analyze("out")["warnings"] == report()["warnings"]
+    assert "source.json" not in str(gpuscope.analyze("out"))
 
 
 def test_a_script_that_rewrites_itself_is_shown_as_it_ran(gpuscope):
@@ -144,7 +144,7 @@ def test_a_block_has_its_source_unless_it_says_otherwise(python):
         train()
     with gpuscope.profile(out="bare", source=False):
         train()
-    say()
+    say("done")
     """
     said(python, source)
     assert line_at(saved(), *guilty(PROGRAM)) == STALL

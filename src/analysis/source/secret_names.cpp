@@ -38,7 +38,7 @@ Secrecy secrecy_of(std::string_view name) {
 
 bool is_unlike_a_word(std::string_view value) {
   constexpr std::size_t kShortestBytes = 6;
-  return !contains_any(value, {" ", "{"}) &&
+  return !contains_any(value, {" ", "{", "cuda:"}) &&
          (output::looks_like_a_key(std::string(value)) ||
           (value.size() >= kShortestBytes && is_digit(value.back())));
 }

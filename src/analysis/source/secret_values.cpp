@@ -94,7 +94,8 @@ class ValueFinder {
   void follow_arguments(std::size_t name, Secrecy secrecy) {
     if (!is_at(name + 3, {"="})) {
       const bool is_flag = code_[name].text.starts_with('-');
-      const bool is_called = is_at(name - 1, {"("}) && is_at(name - 2, {"getenv", "setenv"});
+      const bool is_called =
+          is_at(name - 1, {"("}) && is_at(name - 2, {"getenv", "get", "setenv", "setdefault"});
       take_value(name + 2, secrecy, is_flag || is_called ? Extent::argument : Extent::operand);
     }
     const int depth = code_[name].depth;
@@ -159,7 +160,13 @@ class ValueFinder {
     if (!is_at(at, TokenKind::string) || is_looked_up(at)) {
       return false;
     }
-    return secrecy == Secrecy::likely || is_given || is_unlike_a_word(text);
+    return secrecy == Secrecy::likely || is_given || is_default_of_variable(at) ||
+           is_unlike_a_word(text);
+  }
+
+  bool is_default_of_variable(std::size_t at) const {
+    return is_at(at - 1, {","}) && is_at(at - 3, {"("}) &&
+           (is_at(at - 4, {"getenv"}) || is_at(at - 6, {"environ"}));
   }
 
   // It says where the secret is, as in `os.environ["HF_TOKEN"]`.
