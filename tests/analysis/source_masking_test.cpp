@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -62,10 +63,11 @@ TEST(SourceMasking, HidesKeysByTheirLooks) {
   const std::string tail = "aB3dE5gH7jK9";
   for (const std::string& key :
        {"hf_" + tail, "sk-proj-" + tail, "ghp_" + tail, "AKIA" + tail, "xoxb-" + tail,
-        "AIza" + tail, "eyJ" + tail + "." + tail, tail + "/" + tail + "+" + tail,
+        "AIza" + tail, fmt::format("eyJ{0}.{0}", tail), fmt::format("{0}/{0}+{0}", tail),
         "hf_" + std::string(34, 'x'), std::string("0123456789abcdef0123456789abcdef"),
         std::string("123e4567-e89b-12d3-a456-426614174000")}) {
-    EXPECT_EQ(masked("go('" + key + "')  # " + key, Language::python), "go('***')  # ***") << key;
+    EXPECT_EQ(masked(fmt::format("go('{0}')  # {0}", key), Language::python), "go('***')  # ***")
+        << key;
   }
 }
 

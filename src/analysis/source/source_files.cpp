@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <vector>
 
 #include "base/text.hpp"
@@ -37,7 +38,7 @@ Maybe<std::string> find_source_under(const std::filesystem::path& folder,
   constexpr std::size_t kMostParts = 64;
   // A capture may come from Windows.
   std::vector<std::string> parts = split(captured, "/\\");
-  parts.erase(parts.begin(), std::find(parts.rbegin(), parts.rend(), "..").base());
+  parts.erase(parts.begin(), std::ranges::find(parts | std::views::reverse, "..").base());
   std::error_code failed;
   const fs::path top = fs::canonical(folder, failed);
   const bool can_look = !failed && captured.find('\0') == std::string::npos;

@@ -48,7 +48,8 @@ std::optional<std::string> obstacle_to_source_of(int process) {
 
 }  // namespace
 
-SourceSnapshot::SourceSnapshot(const std::vector<std::string>& command) {
+SourceSnapshot::SourceSnapshot(const std::vector<std::string>& command)
+    : start_ns_(recording::wall_clock_ns()) {
   for (const std::string& file : scripts_named_in(command)) {
     if (std::optional<os::DatedContents> contents =
             held_bytes_ < kMostHeldSourceBytes ? analysis::read_source_file(file) : std::nullopt) {
@@ -56,7 +57,6 @@ SourceSnapshot::SourceSnapshot(const std::vector<std::string>& command) {
       scripts_[without_links(file)] = std::move(contents->bytes);
     }
   }
-  start_ns_ = recording::wall_clock_ns();
 }
 
 SourceSnapshot::SourceSnapshot(const RunningJob& running)
