@@ -93,7 +93,7 @@ foreach(suite unit backends runs)
   gtest_discover_tests(${suite}_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
     PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1")
 endforeach()
-target_link_libraries(unit_tests PRIVATE rapidcheck SQLite3::SQLite3)
+target_link_libraries(unit_tests PRIVATE rapidcheck SQLite3::SQLite3 ${CMAKE_DL_LIBS})
 # The rest of the timer is tested as its users reach it, in tests/timer/test_timeit*.py.
 target_sources(unit_tests PRIVATE
   ../src/timer/agreement.cpp ../src/timer/closeness.cpp ../src/timer/judgement.cpp

@@ -7,15 +7,16 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <exception>
+#include <functional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 namespace gpuscope::os {
 
-// What the dynamic section says of a library of this process, which must stay loaded.
+// What the dynamic section says of a library of this process. It is valid only within for_each().
 // NOLINTBEGIN(performance-no-int-to-ptr): the loader gives its addresses as numbers.
 class LoadedLibrary {
  public:
@@ -36,30 +37,33 @@ class LoadedLibrary {
     }
   };
 
-  explicit LoadedLibrary(const dl_phdr_info& info) : path_(info.dlpi_name), base_(info.dlpi_addr) {
-    for (const auto& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
-      if (segment.p_type == PT_DYNAMIC) {
-        entries_ = {reinterpret_cast<const ElfW(Dyn)*>(base_ + segment.p_vaddr),
-                    segment.p_memsz / sizeof(ElfW(Dyn))};
-      }
-    }
-  }
-
-  static std::vector<LoadedLibrary> all() {
-    std::vector<LoadedLibrary> libraries;
+  // The loader unloads nothing meanwhile. `visit` runs under its lock, and so must not call dlopen,
+  // dlsym or the like.
+  static void for_each(const std::function<void(const LoadedLibrary&)>& visit) {
+    struct Walk {
+      decltype(visit) action;
+      std::exception_ptr failure;
+    } walk{visit, nullptr};
     ::dl_iterate_phdr(
-        [](dl_phdr_info* info, std::size_t /*size*/, void* list) {
-          static_cast<std::vector<LoadedLibrary>*>(list)->emplace_back(*info);
-          return 0;
+        [](dl_phdr_info* info, std::size_t /*size*/, void* data) {
+          Walk& own = *static_cast<Walk*>(data);
+          try {
+            own.action(LoadedLibrary(*info));
+          } catch (const std::exception&) {
+            own.failure = std::current_exception();
+          }
+          return own.failure ? 1 : 0;
         },
-        &libraries);
-    return libraries;
+        &walk);
+    if (walk.failure) {
+      std::rethrow_exception(walk.failure);
+    }
   }
 
   std::string_view path() const { return path_; }
 
   bool is_named(std::string_view prefix) const {
-    return std::string_view(path_).substr(path_.rfind('/') + 1).starts_with(prefix);
+    return path_.substr(path_.rfind('/') + 1).starts_with(prefix);
   }
 
   bool needs(std::string_view prefix) const {
@@ -87,6 +91,15 @@ class LoadedLibrary {
   }
 
  private:
+  explicit LoadedLibrary(const dl_phdr_info& info) : path_(info.dlpi_name), base_(info.dlpi_addr) {
+    for (const auto& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+      if (segment.p_type == PT_DYNAMIC) {
+        entries_ = {reinterpret_cast<const ElfW(Dyn)*>(base_ + segment.p_vaddr),
+                    segment.p_memsz / sizeof(ElfW(Dyn))};
+      }
+    }
+  }
+
   ElfW(Addr) value(ElfW(Sxword) tag) const {
     const auto entry = std::ranges::find(entries_, tag, &ElfW(Dyn)::d_tag);
     return entry == entries_.end() ? 0 : entry->d_un.d_ptr;
@@ -101,7 +114,7 @@ class LoadedLibrary {
 
   std::string_view text_at(std::size_t offset) const { return table<char>(DT_STRTAB) + offset; }
 
-  std::string path_;  // A copy, as another thread may unload a library that is only listed.
+  std::string_view path_;
   ElfW(Addr) base_;
   std::span<const ElfW(Dyn)> entries_;
 };

@@ -21,9 +21,9 @@ void KinetoStubs::Restore::operator()(void* original) const {
 }
 
 KinetoStubs::KinetoStubs() {
-  for (const os::LoadedLibrary& library : os::LoadedLibrary::all()) {
+  os::LoadedLibrary::for_each([&](const os::LoadedLibrary& library) {
     if (!library.is_named("libtorch")) {
-      continue;
+      return;
     }
     for (const os::LoadedLibrary::Import& import : library.imports("cupti")) {
       // Such as cuptiGetVersion, whose answers Kineto keeps.
@@ -39,7 +39,7 @@ KinetoStubs::KinetoStubs() {
                                 "PyTorch's profiler could not be kept from CUPTI");
       }
     }
-  }
+  });
 }
 
 }  // namespace gpuscope::injection

@@ -50,13 +50,13 @@ template <class Function>
 bool redirect(void* library, const char* name, Function* ours, Function*& theirs) {
   theirs = reinterpret_cast<Function*>(::dlsym(library, name));
   bool has_slot = false;
-  for (const os::LoadedLibrary& loaded : os::LoadedLibrary::all()) {
+  os::LoadedLibrary::for_each([&](const os::LoadedLibrary& loaded) {
     if (theirs != nullptr && loaded.is_named("libc10_cuda")) {
       for (const os::LoadedLibrary::Import& import : loaded.imports(name)) {
         has_slot = import.redirect(reinterpret_cast<void*>(ours)) || has_slot;
       }
     }
-  }
+  });
   return has_slot;
 }
 
