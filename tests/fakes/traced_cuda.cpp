@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -88,6 +89,12 @@ struct State {
   std::map<const void*, std::uint64_t> events;  // When each is ready.
   std::uint32_t last_graph_correlation = 0;
   std::uint64_t traced_graph_until_ns = 0;
+  // Of the second context, which runs only graphs.
+  std::uint64_t second_busy_until_ns = 0;
+  bool is_second_traced = false;
+  bool is_second_destroyed = false;
+  int tracing_ended_by = 0;  // A thread's id.
+  bool fails_to_flush = false;
   std::int64_t clock_step_ns = 0;
   CUdeviceptr managed = 0;
   std::map<CUdeviceptr, std::size_t> blocks;
@@ -102,6 +109,14 @@ State& state() {
   // NOLINTNEXTLINE(cppcoreguidelines-owning-memory): threads use it until the process is gone.
   static State& one = *new State;
   return one;
+}
+
+CUcontext second_context() { return reinterpret_cast<CUcontext>(&state().second_busy_until_ns); }
+
+CUcontext& current_context() {
+  // NOLINTNEXTLINE(*-avoid-non-const-global-variables): the driver has one for each thread.
+  thread_local auto* context = reinterpret_cast<CUcontext>(&state());
+  return context;
 }
 
 std::uint64_t now_ns() {
@@ -122,7 +137,9 @@ std::uint64_t ticks_of(std::uint64_t ns) {
 void wait_for_card() {
   std::unique_lock lock(state().mutex);
   const Clock::time_point until(
-      std::chrono::nanoseconds(std::max(state().busy_until_ns, state().side_busy_until_ns)));
+      std::chrono::nanoseconds(current_context() == second_context()
+                                   ? state().second_busy_until_ns
+                                   : std::max(state().busy_until_ns, state().side_busy_until_ns)));
   lock.unlock();
   std::this_thread::sleep_until(until);
 }
@@ -135,7 +152,7 @@ void call(CUpti_CallbackId function, const void* parameters, const auto& body) {
                           .functionName = kFunctions.at(function),
                           .functionParams = parameters,
                           .functionReturnValue = &result,
-                          .context = reinterpret_cast<CUcontext>(&state()),
+                          .context = current_context(),
                           .correlationId = ++state().correlation};
   lock.unlock();
   if (callback != nullptr) {
@@ -214,7 +231,12 @@ CUdeviceptr map_from_uvm_device() {
 
 // On a card, the graph fails with "unspecified launch failure".
 void end_tracing(State& all) {
-  if (std::exchange(all.traces, false) && all.traced_graph_until_ns > now_ns()) {
+  if (!std::exchange(all.traces, false)) {
+    return;
+  }
+  all.tracing_ended_by = static_cast<int>(::syscall(SYS_gettid));
+  if (all.traced_graph_until_ns > now_ns() ||
+      (all.is_second_traced && all.second_busy_until_ns > now_ns())) {
     std::abort();
   }
 }
@@ -276,6 +298,30 @@ void fake_launch_graph(int nodes, int microseconds) {
     }
     change([](State& all) { all.traced_graph_until_ns = all.traces ? all.busy_until_ns : 0; });
   });
+}
+
+void fake_launch_graph_in_second_context(int microseconds) {
+  auto* const first = std::exchange(current_context(), second_context());
+  call(kGraphLaunch, nullptr, [&](std::uint32_t /*correlation*/) {
+    change([&](State& all) {
+      all.second_busy_until_ns = now_ns() + 1000 * static_cast<std::uint64_t>(microseconds);
+      all.is_second_traced = all.traces;
+    });
+  });
+  current_context() = first;
+}
+
+void fake_destroy_second_context() {
+  change([](State& all) {
+    all.second_busy_until_ns = 0;
+    all.is_second_destroyed = true;
+  });
+}
+
+int fake_tracing_ended_by() { return state().tracing_ended_by; }
+
+void fake_fail_to_flush() {
+  change([](State& all) { all.fails_to_flush = true; });
 }
 
 void* fake_record() {
@@ -454,7 +500,13 @@ int fake_detachments() {
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): NVIDIA's names are not our
 // style.
-CUresult cuCtxSetCurrent(CUcontext /*context*/) { return CUDA_SUCCESS; }
+CUresult cuCtxSetCurrent(CUcontext context) {
+  if (context == second_context() && state().is_second_destroyed) {
+    return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  }
+  current_context() = context;
+  return CUDA_SUCCESS;
+}
 
 CUresult cuCtxSynchronize() {
   call(kOther, nullptr, [](std::uint32_t /*correlation*/) { wait_for_card(); });
@@ -633,10 +685,13 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind /*kind*/) {
 }
 
 CUptiResult cuptiActivityFlushAll(std::uint32_t forced) {
-  return change([&](State& all) {
-    ++all.cupti_flushes;
-    deliver_records(all, forced != 0);
-  });
+  const std::scoped_lock lock(state().mutex);
+  ++state().cupti_flushes;
+  if (state().fails_to_flush) {
+    return CUPTI_ERROR_UNKNOWN;
+  }
+  deliver_records(state(), forced != 0);
+  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityFlushPeriod(std::uint32_t milliseconds) {

@@ -16,6 +16,12 @@ void fake_upload(const void* bytes, std::size_t count);
 void fake_wait();
 // A graph of so many kernels. Graphs of different sizes are different graphs.
 void fake_launch_graph(int nodes, int microseconds);
+// It leaves no record, and a wait in the first context does not wait for it.
+void fake_launch_graph_in_second_context(int microseconds);
+void fake_destroy_second_context();
+// The id of the thread that last did so, or 0.
+int fake_tracing_ended_by();
+void fake_fail_to_flush();
 // An event that is ready when the stream's work so far has ended.
 void* fake_record();
 // Whether it is ready. With null, whether the stream is.

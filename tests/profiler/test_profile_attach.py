@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness import fake_libraries, found, refusal, until, write
 from profiled import FAKE_DRIVER, blamed, guilty, report, script
+from test_profile_operators import WITH_PYTORCH
 
 STALLING = """
     start_event_thread()
@@ -257,3 +258,63 @@ def test_tracing_never_ends_while_a_graph_is_in_flight(gpuscope, job, queued, ke
         assert attached(gpuscope, process, "700ms")["kernels"]
     time.sleep(1)
     assert process.communicate() == ("traced: 0\n", "")
+
+
+def test_the_thread_that_launches_graphs_is_the_one_to_end_the_tracing(gpuscope, job):
+    process = job("""
+    start_event_thread()
+    def help():
+        while not tracing_ended_by():
+            launch(b"copy", 1)
+            time.sleep(0.001)
+    threading.Thread(target=help).start()
+    print("ready", flush=True)
+    times_s = [time.monotonic()] * 2
+    while not tracing_ended_by():
+        launch_graph(1, 10)
+        time.sleep(0.2)
+        times_s.append(time.monotonic())
+    has_paused = any(y - x >= 1 for x, y in zip(times_s, times_s[2:]))
+    sys.stdin.read()
+    print(tracing_ended_by() == os.getpid() or has_paused)
+    """)
+    assert attached(gpuscope, process, "700ms")["kernels"]
+    assert ended(process) == (0, "True\n")
+
+
+# It makes no call once it has launched a graph under the first attachment.
+IDLE_AFTER_A_GRAPH = """
+    start_event_thread()
+    print("ready", flush=True)
+    while not held():
+        time.sleep(0.01)
+    launch(b"work", 10)
+    launch_graph_in_second_context({length_us})
+    sys.stdin.read()
+    """
+
+
+def test_a_graph_that_outlasts_two_attachments_is_left_to_end(gpuscope, job):
+    source = """
+    destroy_second_context()
+    launch(b"work", 10)
+    print(held())
+    """
+    process = job(IDLE_AFTER_A_GRAPH.format(length_us=600_000_000) + source)
+    for _ in range(2):
+        warnings = attached(gpuscope, process, "500ms")["warnings"]
+        assert not any("already" in x for x in warnings)
+    assert ended(process) == (0, "0\n")
+
+
+def test_an_attachment_that_has_yet_to_leave_gives_way_to_pytorchs_profiler(gpuscope, job):
+    source = """
+    while not hasattr(torch.autograd.profiler._enable_profiler, "__wrapped__"):
+        time.sleep(0.01)
+    with torch.autograd.profiler.profile():
+        print(detachments(), held())
+    """
+    idle = IDLE_AFTER_A_GRAPH.format(length_us=10)
+    process = job("\n    import torch; signal.alarm(60)" + idle + source, env=WITH_PYTORCH)
+    assert attach(gpuscope, process.pid, "--duration", "500ms", "--no-shapes").returncode == 0
+    assert ended(process) == (0, "1 0\n")

@@ -267,3 +267,39 @@ def test_a_block_ends_as_the_program_starts_pytorchs_profiler(python):
     left, warnings = with_pytorch(python, source)
     assert left == [1, 0]
     assert any("the program started PyTorch's profiler" in x for x in warnings)
+
+
+@pytest.mark.parametrize("shapes", [True, False])
+def test_a_first_block_gives_way_to_a_profiler_that_precedes_its_launches(python, shapes):
+    source = f"""
+    with gpuscope.profile(quiet=True, shapes={shapes}), torch.autograd.profiler.profile():
+        left = [detachments(), held()]
+    say(left)
+    """
+    assert with_pytorch(python, source) == [1, 0]
+
+
+def test_a_block_ends_the_tracing_of_graphs_in_several_contexts(python):
+    source = """
+    with gpuscope.profile(quiet=True):
+        launch_graph_in_second_context(300_000)
+        launch_graph(1, 10)
+    say(detachments(), held())
+    """
+    assert said(python, source) == [1, 0]
+
+
+@pytest.mark.parametrize("ending", ["while held(): launch_graph(1, 1000); wait()", "pass"])
+def test_tracing_ends_after_a_failure_beside_a_graph(python, ending):
+    source = f"""
+    signal.alarm(60)
+    with gpuscope.profile(quiet=True):
+        launch_graph(1, 500_000)
+        fail_to_flush()
+        flushed = cupti_flushes()
+        while cupti_flushes() == flushed:
+            time.sleep(0.01)
+        {ending}
+    say(held())
+    """
+    assert said(python, source) == 0

@@ -67,3 +67,19 @@ def test_a_rare_stall_between_bursts_is_found_from_the_log(gpuscope):
     gpuscope.analyze(RECORDING, "--export-trace", "exported.json")
     assert any("in bursts" in x for x in gpuscope.analyze("exported.json")["warnings"])
     assert any("goes unseen" in x for x in gpuscope.analyze(RECORDING)["warnings"])
+
+
+def test_another_thread_ends_a_burst_only_a_second_after_the_last_graph(gpuscope):
+    source = """
+        def help():
+            while not detachments():
+                launch(b"copy", 1)
+
+        start_s = time.monotonic()
+        launch_graph(1, 10)
+        (helper := threading.Thread(target=help)).start()
+        helper.join()
+        print(time.monotonic() - start_s)
+    """
+    done = profile(gpuscope, script(source), env={"GPUSCOPE_BURST_DIVISOR": "200"})
+    assert float(done.stdout) >= 1

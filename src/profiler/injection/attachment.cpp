@@ -88,8 +88,9 @@ void Attachment::flush(std::uint32_t flags) {
 bool Attachment::drain(CUcontext context) const {
   std::packaged_task<bool()> wait([driver = driver_, context] {
     is_own_thread() = true;
-    return driver.cuCtxSetCurrent(context) == CUDA_SUCCESS &&
-           driver.cuCtxSynchronize() == CUDA_SUCCESS;
+    CUresult status = driver.cuCtxSetCurrent(context);
+    status = status == CUDA_SUCCESS ? driver.cuCtxSynchronize() : status;
+    return status == CUDA_SUCCESS || status == CUDA_ERROR_CONTEXT_IS_DESTROYED;
   });
   std::future<bool> drained = wait.get_future();
   std::jthread waiter = os::start_quiet_thread([wait = std::move(wait)]() mutable { wait(); });

@@ -55,7 +55,7 @@ class Attachment {
   void watch_calls(bool everything);
   void trace_work(bool on) const;
   void flush(std::uint32_t flags);
-  // Whether the GPU ran dry soon.
+  // Whether the GPU ran dry soon. A context that has been destroyed has no work.
   bool drain(CUcontext context) const;
   // Only as a call returns.
   void detach();

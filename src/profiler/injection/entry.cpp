@@ -6,6 +6,7 @@
 
 #include "base/os/quiet_thread.hpp"
 #include "profiler/injection/nvtx.hpp"
+#include "profiler/injection/python_api.hpp"
 #include "profiler/injection/session.hpp"
 #include "profiler/injection/threads.hpp"
 
@@ -17,6 +18,21 @@ void start_session(const char* text, bool displaces_profiler = false) noexcept t
   if (const auto settings = recording::parse_settings(text == nullptr ? "" : text)) {
     Session::start(*settings, displaces_profiler);
   }
+} catch (const std::exception&) {
+  return;
+}
+
+// A shape window tries again, and warns of what fails.
+void try_to_make_way() try {
+  is_own_thread() = true;
+  Session::make_way_for_profiler();
+} catch (const std::exception&) {
+  return;
+}
+
+// On the program's thread, a signal's handler could raise its exception within the probe.
+void make_way_and_wait() try {
+  without_gil([] { os::start_quiet_thread(try_to_make_way).join(); });
 } catch (const std::exception&) {
   return;
 }
@@ -49,6 +65,8 @@ void gpuscope_attach(const char* settings) try {
   os::start_quiet_thread([text = std::string(settings)] {
     injection::is_own_thread() = true;
     injection::start_session(text.c_str());
+    // Last, as a job that hangs may never give up the GIL.
+    injection::try_to_make_way();
   }).detach();
 } catch (const std::exception&) {
   return;
@@ -60,6 +78,7 @@ void gpuscope_begin_block(const char* settings, int displaces_profiler) {
   if (::dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
     ::dlerror();
   }
+  injection::make_way_and_wait();
   injection::start_session(settings, displaces_profiler != 0);
 }
 

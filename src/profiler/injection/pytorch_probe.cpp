@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <new>
 #include <stdexcept>
+#include <thread>
 #include <tuple>
 #include <unordered_set>
 #include <utility>
@@ -90,6 +93,23 @@ auto with_gil(const auto& action) {
   return action();
 }
 
+bool has_imported_pytorch() {
+  return python().is_running() && with_gil([] {
+           PyObject* const modules = python().PySys_GetObject("modules");
+           return modules != nullptr && python().PyDict_GetItemString(modules, "torch") != nullptr;
+         });
+}
+
+struct Wrapping {
+  std::atomic<int> threads = 0;
+  std::atomic<bool> is_over = false;
+};
+
+Wrapping& wrapping() {
+  static Wrapping state;
+  return state;
+}
+
 }  // namespace
 
 PytorchProbe::PytorchProbe(const Handlers& handlers) { probe_handlers() = handlers; }
@@ -122,7 +142,11 @@ std::string PytorchProbe::call(const char* function, const std::string& argument
     // Kept for as long as Python runs, since it has wrapped some of PyTorch's functions.
     // NOLINTNEXTLINE(*-avoid-non-const-global-variables): the GIL guards it.
     static PyObject* globals = nullptr;
-    globals = globals != nullptr ? globals : load();
+    if (globals == nullptr) {
+      // Python changes threads as it loads, and another may finish first.
+      Reference loaded(load());
+      globals = globals != nullptr ? globals : loaded.release();
+    }
     if (!std::exchange(has_called_, true)) {
       required(python().PyObject_CallFunctionObjArgs(
           python().PyDict_GetItemString(globals, "begin"), nullptr));
@@ -138,11 +162,25 @@ std::string PytorchProbe::call(const char* function, const std::string& argument
   return answer;
 }
 
+void PytorchProbe::wrap_profiler() {
+  // Either this thread sees that it is over, or the one that ends it sees the count.
+  ++wrapping().threads;
+  const OnExit done([] { --wrapping().threads; });
+  if (!wrapping().is_over && has_imported_pytorch() && call("wrap_profiler") == "wrapped") {
+    wrapping().is_over = true;
+  }
+}
+
+void PytorchProbe::end_wrapping() {
+  wrapping().is_over = true;
+  // A forked child may have the count without the thread.
+  for (int tries = 0; tries < 500 && wrapping().threads > 0; ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
 PytorchProbe::Answer PytorchProbe::check(bool is_for_capture) {
-  if (!python().is_running() || !with_gil([] {
-        PyObject* const modules = python().PySys_GetObject("modules");
-        return modules != nullptr && python().PyDict_GetItemString(modules, "torch") != nullptr;
-      })) {
+  if (!has_imported_pytorch()) {
     return Answer::no_pytorch;
   }
   const std::string answer = call("check", is_for_capture ? "capture" : "");

@@ -24,6 +24,11 @@ class PytorchProbe {
 
   explicit PytorchProbe(const Handlers& handlers);
 
+  // Has the functions that start PyTorch's profiler call `give_way`, if PyTorch is imported.
+  void wrap_profiler();
+  // Waits for the threads within that, and lets no more in. Call it without the GIL.
+  static void end_wrapping();
+
   // Whether start() may be called.
   Answer check(bool is_for_capture = false);
   // Whether this release's callbacks are known.

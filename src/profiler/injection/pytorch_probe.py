@@ -73,6 +73,7 @@ class Window:
         self.has_records = False  # From the profiler's start to its end, which follows the pause.
         self.is_inherited = False
         self.has_wrapped = False
+        self.has_wrapped_profiler = False
         self.is_checked = False
         self.compiled_at_s: Optional[float] = None  # Of a call that may not have returned.
         self.clock_ns: list[int] = []
@@ -138,11 +139,21 @@ def is_profiler_warming_up(profiler: Any) -> bool:
     )
 
 
-def make_way_for_program(torch: Any) -> None:
+def wrap_profiler(_: str) -> str:
     """A process has one profiler at a time, and the program's comes first."""
-    profiler = torch.autograd.profiler
-    precede(profiler, "_prepare_profiler", give_way)
-    precede(profiler, "_enable_profiler", give_way)
+    if not loaded("torch.autograd.profiler", "profile"):
+        return "absent"  # PyTorch is still being imported.
+    if not window.has_wrapped_profiler:
+        window.has_wrapped_profiler = True
+        profiler = sys.modules["torch.autograd.profiler"]
+        precede(profiler, "_prepare_profiler", give_way)
+        precede(profiler, "_enable_profiler", give_way)
+    return "wrapped"
+
+
+def make_way_for_program(torch: Any) -> None:
+    """For all that a window would hinder."""
+    wrap_profiler("")
     precede(sys.modules.get("torch.autograd.profiler_legacy"), "_enable_profiler_legacy", give_way)
     # The records refer weakly to each tensor, and this raises an error for such a tensor.
     precede(torch._C, "_swap_tensor_impl", release_records)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <utility>
 
 #include "profiler/injection/managed_memory.hpp"
 #include "profiler/injection/own_process.hpp"
@@ -20,7 +21,6 @@ void Session::guarded(const std::function<void()>& action) noexcept {
     }
   } catch (const std::exception& error) {
     // The file cannot take the warning either.
-    state_ = State::stopped;
     ::dprintf(STDERR_FILENO, "gpuscope: warning: %s\n", error.what());
   }
 }
@@ -102,7 +102,7 @@ void Session::attach() {
     attachment_ = std::make_unique<Attachment>(buffer_);
   }
   has_heard_from_cupti_ = false;
-  graphs_.forget_calls();
+  graphs_->forget_calls();
   attachment_->attach({on_call, on_buffer_wanted, on_buffer_filled});
 }
 
@@ -137,12 +137,16 @@ bool Session::detach(CUcontext context) {
   const auto drain = [&](CUcontext one) {
     return captures_.run_between([&] { return attachment_->drain(one); });
   };
-  if (!drain(context) || !graphs_.have_ended(drain) || threads_in_cupti_ > 0 ||
+  if (!drain(context) || !graphs_->have_ended(drain) || threads_in_cupti_ > 0 ||
       !shapes_.is_idle()) {
     return false;
   }
   attachment_->flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   require_deliveries(16);
+  // One may have begun during the flush.
+  if (graphs_->is_another_thread_launching()) {
+    return false;
+  }
   state_ = State::detached;
   has_detached_ = true;
   attachment_->detach();
@@ -152,7 +156,7 @@ bool Session::detach(CUcontext context) {
 // Only on a thread that would launch the next graph. If it fails, the tracing goes on, and its
 // records are left out as those of a pause.
 bool Session::end_tracing() {
-  if (!graphs_.have_ended([&](CUcontext context) {
+  if (!graphs_->have_ended([&](CUcontext context) {
         return captures_.run_outside([&] { return attachment_->drain(context); });
       })) {
     return false;
@@ -162,7 +166,8 @@ bool Session::end_tracing() {
 }
 
 void Session::end_burst(CUcontext context) {
-  if ((captures_.is_recent() || !shapes_.is_idle()) && !is_spent(2)) {
+  if (graphs_->is_another_thread_launching() ||
+      ((captures_.is_recent() || !shapes_.is_idle()) && !is_spent(2))) {
     return;
   }
   state_ = State::quiet;
@@ -181,13 +186,17 @@ void Session::end_burst(CUcontext context) {
 void Session::leave(CUcontext context) {
   // A long queue shortens with each try, as the program is held up meanwhile.
   constexpr int kMostTries = 25;
-  if (captures_.is_recent() || !shapes_.is_idle()) {
+  if (graphs_->is_another_thread_launching() || captures_.is_recent() || !shapes_.is_idle()) {
     return;
   }
-  if (!detach(context)) {
-    if (!end_tracing() && ++tries_to_leave_ < kMostTries) {
-      return;
-    }
+  // Detaching takes the last records, which may be just what has failed.
+  const bool is_detached = !has_failed_ && detach(context);
+  if (is_detached || end_tracing()) {
+    graphs_->forget_graphs();
+  } else if (++tries_to_leave_ < kMostTries) {
+    return;
+  }
+  if (!is_detached) {
     attachment_->unsubscribe();
   }
   state_ = State::stopped;
@@ -219,7 +228,7 @@ void Session::stop(bool program_runs_on) {
     unanswered_launches_ = 0;
     attachment_->activities().pause();
     // This may be the recorder's thread, so graphs are left to the program's next call.
-    if (!graphs_.has_any()) {
+    if (!graphs_->has_any()) {
       attachment_->trace_work(false);
     }
     attachment_->watch_calls(program_runs_on);
@@ -232,11 +241,20 @@ void Session::stop(bool program_runs_on) {
   buffer_.flush();
 }
 
+// The state comes first, as all that writes may throw.
 void Session::fail(const std::string& reason) {
-  allocations_.finish();
-  if (const State was = state_.exchange(State::stopped); attachment_) {
-    attachment_->abandon((was == State::tracing || was == State::quiet) && !graphs_.has_any());
+  const State was = state_;
+  const bool is_attached = was != State::detached && was != State::stopped;
+  const bool is_first = !std::exchange(has_failed_, true);
+  if (is_attached && is_first && graphs_->has_any()) {
+    state_ = State::leaving;
+  } else {
+    state_ = State::stopped;
+    if (attachment_) {
+      attachment_->abandon(is_attached && was != State::leaving && !graphs_->has_any());
+    }
   }
+  allocations_.finish();
   buffer_.note(Kind::warning, {}, reason);
   buffer_.note(Kind::stop, {buffer_.now_ns(), 1});
   buffer_.flush();

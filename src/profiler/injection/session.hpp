@@ -44,6 +44,10 @@ class Session {
   // holds CUPTI is known to have finished.
   static void start(const recording::Settings& settings, bool displaces_profiler = false);
 
+  // Has a late recording end before the program starts PyTorch's profiler, if PyTorch is imported.
+  // It waits for the GIL, so call it on a thread of its own.
+  static void make_way_for_profiler();
+
   // Ends a block's recording, and detaches CUPTI. Call it without the GIL.
   static void end_block();
 
@@ -58,7 +62,7 @@ class Session {
     detached,
     quiet,
     tracing,
-    leaving,  // The recording is over, and the next call is to detach CUPTI.
+    leaving,  // The recording is over, and a call of the program's is to detach CUPTI.
     stopped
   };
 
@@ -69,6 +73,7 @@ class Session {
   // Then CUPTI may be in use, though nothing has subscribed to it.
   static std::atomic<bool>& has_program_profiled();
   static bool retire_earlier();
+  static PytorchProbe::Handlers handlers();
   template <auto kFunction>
   static void call_shapes();
 
@@ -118,7 +123,7 @@ class Session {
   Calls calls_;
   Allocations allocations_{buffer_};
   GraphCaptures captures_;
-  GraphLaunches graphs_;
+  GraphLaunches* graphs_ = &GraphLaunches::of_process();
   ShapeWindows shapes_;
   stacks::SourcePaths paths_{"/proc/self"};
   std::unique_ptr<Attachment> attachment_;  // Set before the first callback.
@@ -130,6 +135,7 @@ class Session {
   int starved_ticks_ = 0;
   int tries_to_leave_ = 0;
   bool has_detached_ = false;
+  bool has_failed_ = false;
   bool has_found_managed_memory_ = false;
   std::atomic<bool> has_heard_from_cupti_ = false;  // Of any work, since it was last attached.
   std::atomic<std::int64_t> budget_ = 0;

@@ -29,11 +29,12 @@ void Session::on_call(void* /*self*/, CUpti_CallbackDomain /*domain*/, CUpti_Cal
   }
   const Role role = function->role.value_or(Role::other);
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-  if (function->launches_graph) {
-    call.callbackSite == CUPTI_API_EXIT ? self->graphs_.leave() : self->graphs_.enter(call.context);
-  }
   const int saved_errno = errno;
   try {
+    if (function->launches_graph) {
+      call.callbackSite == CUPTI_API_EXIT ? self->graphs_->leave()
+                                          : self->graphs_->enter(call.context);
+    }
     if (role == Role::poll || role == Role::orders_streams) {
       if (call.callbackSite == CUPTI_API_EXIT && self->state_ == State::tracing) {
         self->on_brief_call(*function, call);
@@ -112,7 +113,8 @@ void Session::note_wait(const Watched& function, const CUpti_CallbackData& call,
 
 // As Nsight Systems does by default, it follows the first pair of marks alone.
 void Session::on_mark(Role role, CUcontext context) {
-  if (role == Role::stops_profiling && !awaits_mark_ && buffer_.end_ns() == INT64_MAX) {
+  if (role == Role::stops_profiling && !awaits_mark_ && state_ < State::leaving &&
+      buffer_.end_ns() == INT64_MAX) {
     await_queued_work(context);
   }
   const std::unique_lock lock(control_, std::chrono::seconds(2));

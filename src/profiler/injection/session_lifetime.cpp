@@ -3,10 +3,12 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <set>
 #include <stdexcept>
 #include <thread>
 #include <tuple>
@@ -45,6 +47,12 @@ void Session::call_shapes() {
   }
 }
 
+PytorchProbe::Handlers Session::handlers() {
+  return {give_way, call_shapes<&ShapeWindows::release_records>, before_kinetos_exit};
+}
+
+void Session::make_way_for_profiler() { PytorchProbe(handlers()).wrap_profiler(); }
+
 Session::Session(const recording::Settings& settings)
     : buffer_(settings),
       calls_(buffer_),
@@ -52,8 +60,7 @@ Session::Session(const recording::Settings& settings)
       shapes_(buffer_, calls_,
               {.is_tracing = [] { return the_session().load()->is_tracing(); },
                .is_capturing = [] { return the_session().load()->captures_.is_open(); },
-               .handlers = {give_way, call_shapes<&ShapeWindows::release_records>,
-                            before_kinetos_exit}}),
+               .handlers = handlers()}),
       awaits_mark_(settings.follows_marks) {
   buffer_.note(Kind::process, {buffer_.now_ns(), rank_of_process() + 1, ::getppid(),
                                parent_runs_same_program() ? 1 : 0});
@@ -75,6 +82,7 @@ bool Session::retire_earlier() {
     }
     std::this_thread::sleep_for(10ms);
   }
+  // The program is not waiting, so the next session takes the tracing over, and ends it.
   earlier->abandon_if_leaving();
   the_session() = nullptr;
   for (int tries = 0; tries < 2000; ++tries) {
@@ -143,8 +151,11 @@ void Session::run_ticks() {
 // What was launched before a window's end is a part of it. But a kernel may hang.
 bool Session::await_queued_work(CUcontext context) {
   constexpr int kTries = 50;  // Of 0.2 s.
-  for (int tries = 0; tries < kTries && state_ < State::leaving; ++tries) {
-    if (captures_.run_outside([&] { return attachment_->drain(context); })) {
+  std::set<CUcontext> contexts = graphs_->contexts();
+  contexts.insert(context);
+  const auto drain = [&](CUcontext one) { return attachment_->drain(one); };
+  for (int tries = 0; tries < kTries && state_ != State::stopped; ++tries) {
+    if (captures_.run_outside([&] { return std::ranges::all_of(contexts, drain); })) {
       return true;
     }
   }
@@ -173,7 +184,7 @@ void Session::give_way() {
   if (self->buffer_.settings().start == recording::Start::launched || is_own_thread()) {
     return;
   }
-  if (self->state_ < State::leaving) {
+  if (const std::scoped_lock lock(self->control_); self->state_ < State::leaving) {
     self->guarded([&] {
       self->buffer_.note(Kind::caveat, {},
                          "the recording ended early, as the program started PyTorch's profiler");
@@ -212,6 +223,7 @@ void Session::abandon_if_leaving() {
 // one, on a thread whose current context is no matter to the program.
 void Session::detach_now() {
   for (int tries = 0; tries < 70 && state_ == State::leaving; ++tries) {
+    graphs_->forget_launcher();
     os::start_quiet_thread([&] {
       const Driver& driver = attachment_->driver();
       if (!captures_.is_recent() && driver.cuCtxSetCurrent(context_) == CUDA_SUCCESS) {
@@ -241,6 +253,8 @@ void Session::on_exit(int status, void* /*unused*/) {
   self->shapes_.abandon();
   if (const std::unique_lock lock(self->control_, 2s); lock) {
     self->guarded([&] { self->stop(false); });
+    // Even after a failure, since the driver is about to go.
+    self->state_ = State::stopped;
   }
   // A shell may hide it. It counts after the window too, as the command's own status does.
   if (const auto low_byte = static_cast<std::uint8_t>(status);
@@ -262,6 +276,7 @@ void Session::on_python_exit() {
     return;
   }
   // No thread may ask for the GIL once Python is finalizing.
+  without_gil(PytorchProbe::end_wrapping);
   without_gil(call_shapes<&ShapeWindows::finish>);
   const std::optional<Uncaught> uncaught = uncaught_exception(self->paths_);
   // Written at once, since a failed job may hang or abort before its process exits.
