@@ -41,14 +41,14 @@ class LoadedLibrary {
   // dlsym or the like.
   static void for_each(const std::function<void(const LoadedLibrary&)>& visit) {
     struct Walk {
-      decltype(visit) action;
+      decltype(&visit) action;
       std::exception_ptr failure;
-    } walk{visit, nullptr};
+    } walk{&visit, nullptr};
     ::dl_iterate_phdr(
         [](dl_phdr_info* info, std::size_t /*size*/, void* data) {
           Walk& own = *static_cast<Walk*>(data);
           try {
-            own.action(LoadedLibrary(*info));
+            (*own.action)(LoadedLibrary(*info));
           } catch (const std::exception&) {
             own.failure = std::current_exception();
           }
