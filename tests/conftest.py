@@ -139,21 +139,32 @@ def browser():
 
 
 @pytest.fixture
-def show(gpuscope, browser):
-    """Renders a report, and fails if its page asks for anything or makes the browser complain."""
+def visit(browser):
+    """Opens a page, and fails if that asks for anything or makes the browser complain."""
     noise = []
 
-    def open_page(report, **options):
-        done = gpuscope.run("report", save(report))
-        assert done.returncode == 0, done.stderr
+    def open_page(file, address="", **options):
         page = browser.new_page(**options)
-        address = Path("run.html").resolve().as_uri()
-        page.on("request", lambda request: request.url == address or noise.append(request.url))
+        own = Path(file).resolve().as_uri()
+        page.on("request", lambda request: request.url == own or noise.append(request.url))
         page.on("console", lambda message: noise.append(message.text))
-        page.goto(address)
+        page.on("pageerror", lambda error: noise.append(error.stack))
+        page.goto(own + address)
         return page
 
     yield open_page
     for context in browser.contexts:
         context.close()
     assert noise == []
+
+
+@pytest.fixture
+def show(gpuscope, visit):
+    """The page of a saved report."""
+
+    def render(report, **options):
+        done = gpuscope.run("report", save(report))
+        assert done.returncode == 0, done.stderr
+        return visit("run.html", **options)
+
+    return render

@@ -5,7 +5,11 @@ import re
 from pathlib import Path
 
 
-def source_on(page):
+def data_on(page):
     text = Path(page).read_text()
     (data,) = re.findall(r'<script type="application/json" id="run">(.*?)</script>', text, re.S)
-    return json.loads(data)["source"]
+    return json.loads(data)
+
+
+def source_on(page):
+    return data_on(page)["source"]

@@ -1,0 +1,315 @@
+"""The views of a diagnosis's page, in a real browser."""
+
+import json
+from pathlib import Path
+
+import pytest
+from harness import CAPTURES, write
+from page_data import data_on
+from pages import HOSTILE, assert_fits_and_reads
+from simulated import Simulation
+from simulated_torch import Torch, looping
+
+SCRIPT = """\
+import time
+
+def step(model, x):
+    y = model(x)
+    z = y.relu()
+    time.sleep(0.004)
+    return z
+"""
+RECORDING = CAPTURES / "train_draft_model.v1.gpuscope.gz"
+VIEWS = ["source", "timeline", "flame", "roofline", "tables"]
+
+
+def training(run):
+    """4 ms of matmul, 2 ms of relu, and 4 ms in which the GPU waits."""
+    with run.at("train.py(4): step", "nn.Module: Net_0", "nn.Module: Linear_0"):
+        run.op("mm", "bf16[8192,8192] bf16[8192,8192]", 4000)
+    with run.at("train.py(5): step"):
+        run.op("relu", "fp32[16384,32768]", 2000)
+    run.wait()
+    with run.at("train.py(6): step"), run.calling("pause"):
+        run.pause(4000)
+
+
+def analyzed(gpuscope, *arguments):
+    done = gpuscope.run("analyze", "--out", "out", *arguments)
+    assert done.returncode == 0, done.stderr
+    return "out/report.html"
+
+
+@pytest.fixture
+def explore(gpuscope, visit):
+    def open_views(*captures, address="", **options):
+        write("code/train.py", SCRIPT)
+        captures = captures or [looping(training, steps=8).save()]
+        page = visit(analyzed(gpuscope, *captures, "--source", "code"), address, **options)
+        page.wait_for_selector("#views", state="attached")
+        return page
+
+    return open_views
+
+
+def texts(page, selector):
+    return [" ".join(x.split()) for x in page.locator(selector).all_inner_texts()]
+
+
+def span_of(page):
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    return [int(x) for x in page.locator("[data-span]").get_attribute("data-span").split()]
+
+
+def test_the_answer_has_its_line_and_its_figures(explore):
+    page = explore()
+    assert texts(page, "header mark") == ["6 time.sleep(0.004)"]
+    assert [x.split()[-1] for x in texts(page, ".tiles .score")] == [
+        *("Busy", "Step", "MFU", "Headroom")
+    ]
+    assert [x.get_attribute("id") for x in page.locator(".view").all()] == VIEWS
+
+
+def test_each_line_has_its_gpu_and_its_idle_time(explore):
+    page = explore()
+
+    def share(line, kind):
+        return float(page.inner_text(f'[data-line="train.py:{line}"] .{kind}').rstrip("%"))
+
+    shares = [share(4, "gpu"), share(5, "gpu"), share(6, "idle")]
+    assert shares == pytest.approx([40, 20, 40], abs=3)
+    assert page.inner_text('[data-line="train.py:6"] .gpu') == ""
+
+
+def test_a_line_is_selected_in_every_view_and_the_address_keeps_it(explore):
+    page = explore()
+    page.click('#source [data-line="train.py:5"]')
+    assert page.url.endswith("#line=train.py%3A5")
+    for _ in range(2):
+        page.wait_for_selector("#roofline .selected")
+        assert [
+            x.split(":")[0] for x in page.locator("#roofline .selected").all_text_contents()
+        ] == ["relu 16384×32768 fp32"]
+        assert texts(page, "#source .selected code") == ["z = y.relu()"]
+        assert texts(page, ".flame button:not(.dimmed)")[:4] == [
+            *("All", "train.py:5 (step)", "relu", "run_relu")
+        ]
+        page.click("#tables >> text=Operators")
+        assert texts(page, "#tables .selected .name") == ["▸ relu 16384×32768 fp32"]
+        page.reload()
+    page.wait_for_selector("#selection b")
+    page.keyboard.press("Escape")
+    assert page.locator(".selected, .dimmed").count() == 0
+
+
+def test_a_finding_or_an_operator_selects_its_line(explore):
+    page = explore(address="#operator=mm")
+    assert texts(page, "#source .selected .number") == ["4"]
+    page.locator(".finding", has_text="host-stall").get_by_text("Show in the views").click()
+    assert texts(page, "#source .selected .number") == ["6"]
+    assert "#finding=" in page.url
+
+
+def test_the_roofline_has_the_rates(explore):
+    page = explore()
+    # 2 × 8192³ FLOPs in 4 ms, of the 777 TFLOPS that this card attains.
+    title = page.wait_for_selector("#roofline circle").text_content()
+    assert "275 TFLOPS" in title
+    assert "35% of its limit" in title
+
+
+def test_a_table_opens_sorts_and_searches(explore):
+    page = explore()
+    page.get_by_label("Parts of Net.Linear").click()
+    page.get_by_label("Parts of mm").click()
+    names = texts(page, "#tables .name button:not(.opener)")
+    assert names[:3] == ["Net.Linear", "mm", "nvjet_tst_256x128_64x4_1x2_h_bz_coopA_TNT"]
+    page.click("#tables >> text=Operators")
+    page.click("#tables th >> text=GPU time")
+    assert texts(page, "#tables .name button:not(.opener)") == ["relu", "mm"]
+    page.fill("#tables input", "NVJET")
+    assert texts(page, "#tables .name button:not(.opener)") == ["mm"]
+
+
+def test_the_keyboard_reaches_a_kernel_and_its_launch(explore):
+    page = explore()
+    start, end = span_of(page)
+    assert end - start == pytest.approx(10e6, rel=0.08)
+    page.focus("[data-span]")
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("#timeline .caption").startswith(
+        "nvjet_tst_256x128_64x4_1x2_h_bz_coopA_TNT: 4.00 ms"
+    )
+    page.keyboard.press("l")
+    assert page.inner_text("#timeline .caption").startswith("cudaLaunchKernel: 5.00 µs · mm")
+    page.keyboard.press("Enter")
+    assert texts(page, "#source .selected .number") == ["4"]
+    page.keyboard.press("w")
+    zoomed = span_of(page)
+    assert zoomed[1] - zoomed[0] == pytest.approx(0.7 * (end - start), abs=2)
+    page.keyboard.press("d")
+    assert span_of(page)[0] > zoomed[0]
+
+    page.focus(".flame button[tabindex='0']")
+    for key in ("ArrowDown", "ArrowRight", "ArrowRight", "+"):
+        page.keyboard.press(key)
+    assert texts(page, ".flame button")[:3] == ["All", "train.py:5 (step)", "relu"]
+
+
+def test_dragging_pans(explore):
+    page = explore()
+    before = span_of(page)
+    page.locator("[data-span]").scroll_into_view_if_needed()
+    box = page.locator("[data-span]").bounding_box()
+    page.mouse.move(box["x"] + 500, box["y"] + 30)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 400, box["y"] + 30, steps=2)
+    page.mouse.up()
+    after = span_of(page)
+    per_px = (before[1] - before[0]) / (box["width"] - 104)
+    assert [x - y for x, y in zip(after, before, strict=True)] == pytest.approx(
+        [100 * per_px] * 2, rel=0.02
+    )
+
+
+def test_a_fix_is_copied(explore):
+    page = explore(
+        CAPTURES / "products_in_fp32.slow.json.gz",
+        permissions=["clipboard-read", "clipboard-write"],
+    )
+    code = page.locator("header .copy").first
+    code.click()
+    page.wait_for_selector(".copied")
+    assert page.evaluate("navigator.clipboard.readText()") == code.text_content()
+    assert code.text_content().startswith("torch.")
+
+
+def test_the_findings_need_no_script(gpuscope, visit):
+    write("code/train.py", SCRIPT)
+    file = analyzed(gpuscope, looping(training).save(), "--source", "code")
+    page = visit(file, java_script_enabled=False)
+    assert "The GPU waits for host code" in page.inner_text("#findings")
+    assert "time.sleep(0.004)" in page.inner_text("main")
+    assert page.locator("#operators").is_visible()
+
+
+def test_names_and_source_stay_text(explore):
+    name = "a" + HOSTILE.replace("</script>", "<\\script><!--")
+
+    def step(run):
+        with run.at("hostile.py(2): f", f"nn.Module: {name}"):
+            run.op(f"{name}::{name}", "fp32[8,4]", 1000, kernel="</script><img src=x>")
+
+    write("code/hostile.py", "def f():\n    g()  # </script><img src=x>\n")
+    page = explore(looping(step).save())
+    assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
+    assert "# </script><img src=x>" in page.inner_text("#source")
+    assert "<script>x" in page.inner_text("#tables")
+    assert "<script>x" in page.inner_text("#flame")
+
+
+def test_a_real_recording_has_all_views_and_fits(explore):
+    page = explore(RECORDING)
+    page.wait_for_selector("#memory-view svg")
+    memory = json.loads(Path("out/report.json").read_text())["memory"]
+    layers = data_on("out/report.html")["views"]["memory"]["layers"]
+    totals = [sum(x) for x in zip(*(layer["bytes"] for layer in layers), strict=True)]
+    assert max(totals) == memory["peak_bytes"]
+    assert_fits_and_reads(page)
+
+
+def test_a_log_says_how_to_get_the_views(explore):
+    page = explore(CAPTURES / "burn.csv")
+    assert page.locator(".view").count() == 0
+    missing = [x.split(":")[0] for x in texts(page, "#missing li")]
+    assert missing == ["Source", "Timeline", "Flame graph", "Roofline", "Memory"]
+    assert "record_shapes=True" in page.inner_text("#missing")
+
+
+def test_ranks_lie_on_one_clock(gpuscope):
+    for rank in range(2):
+        run = Simulation(rank, start_us=1000 + 300 * rank)
+        for number in range(8):
+            with run.within(f"ProfilerStep#{number}"):
+                run.launch("work", 1000)
+                run.wait()
+        run.save(f"ranks/{rank}.json")
+    devices = data_on(analyzed(gpuscope, "ranks"))["views"]["timeline"]["devices"]
+    assert [x["name"] for x in devices] == ["Rank 0, GPU 0", "Rank 1, GPU 0"]
+    calls = [next(x["events"] for x in one["tracks"] if x["kind"] == "calls") for one in devices]
+    launches = []
+    for events in calls:
+        starts = [sum(events[: at + 1 : 6]) for at in range(0, len(events), 6)]
+        launches.append(next(x for x, launch in zip(starts, events[5::6], strict=True) if launch))
+    assert launches[1] - launches[0] == 300_000
+
+
+def test_a_huge_step_is_cut_and_says_so(gpuscope):
+    run = Torch()
+    for number in range(3):
+        with run.within(f"ProfilerStep#{number}"):
+            for kernel in range(30_000):
+                run.launch(f"kernel_{kernel % 7000}_{'x' * 300}", 3)
+            run.wait()
+    file = Path(analyzed(gpuscope, run.save()))
+    assert file.stat().st_size < 5_000_000
+    views = data_on(file)["views"]
+    assert "too many events" in views["timeline"]["notes"][0]
+    assert "are summed" in views["notes"][0]
+    work_ns = sum(x["ns"] for x in views["samples"] if x["kernel"])
+    assert work_ns / views["steady_ns"] == pytest.approx(0.3, abs=0.01)
+
+
+def test_report_keeps_the_views_and_can_leave_the_source_out(gpuscope):
+    write("code/train.py", SCRIPT)
+    file = analyzed(gpuscope, looping(training).save(), "--source", "code")
+    first = data_on(file)
+    assert gpuscope.run("report", "out").returncode == 0
+    assert data_on(file) == first
+    assert gpuscope.run("report", "out", "--no-source", "--out", "shared").returncode == 0
+    assert data_on("shared/report.html")["views"] == first["views"]
+    assert "y.relu()" in Path(file).read_text()
+    assert "y.relu()" not in Path("shared/report.html").read_text()
+
+
+def test_a_comparison_pairs_lines_that_have_moved(gpuscope):
+    def fixed(run):
+        with run.at("train.py(5): step"):
+            run.op("mm", "bf16[8192,8192] bf16[8192,8192]", 1500)
+        with run.at("train.py(6): step"):
+            run.op("relu", "fp32[16384,32768]", 2000)
+
+    before, after = (
+        looping(training, steps=8).save("a.json"),
+        looping(fixed, steps=8).save("b.json"),
+    )
+    assert gpuscope.run("compare", before, after, "--out", "out").returncode == 0
+    changes = Path("out/report.md").read_text().split("What changed in a step")[1].split("\n## ")[0]
+    rows = [
+        [x.strip() for x in line.split("|")[1:-1]] for line in changes.splitlines() if "→" in line
+    ]
+    assert [row[:2] for row in rows] == [
+        ["train.py:6 (step) before only", "0"],
+        ["train.py:4 (step) → train.py:5 (step)", "4.00 ms → 1.50 ms"],
+        ["aten::mm", "bf16"],
+    ]
+
+
+def test_an_exported_recording_has_frames_operators_and_links(gpuscope):
+    analyzed(
+        gpuscope,
+        RECORDING,
+        "--export-trace",
+        "x.json",
+    )
+    events = json.loads(Path("x.json").read_text())["traceEvents"]
+    own = [x for x in events if x["pid"] == 4 and x["ph"] == "X"]
+    operators = [x for x in own if "line" in x["args"]]
+    assert any("train_draft_model.py(" in x["name"] for x in own)
+    assert any(
+        x["name"] == "aten::mm" and "train_draft_model.py:" in x["args"]["line"] for x in operators
+    )
+    launches = {(x["tid"], x["ts"]) for x in events if x.get("cat") == "cuda_runtime"}
+    ends = [(x["tid"], x["ts"]) for x in events if x["name"] == "launch" and x["ph"] == "f"]
+    assert len(ends) == len(operators)
+    assert launches >= set(ends)
