@@ -197,3 +197,16 @@ def test_anomaly_detection_shows_in_its_checks_of_the_gradients(gpuscope):
     assert finding["cause"] == "debug-setting"
     assert "set_detect_anomaly" in finding["fix"]
     assert "debug-setting" not in found(gpuscope.analyze(looping(step, False).save()))
+
+
+def test_an_eager_jax_loop_is_to_be_jitted_first(gpuscope):
+    run = looping(loop, "add")
+    # An export of JAX's run has its allocator and its names.
+    run.events.append({"ph": "M", "cat": "gpuscope_run", "name": "run", "pid": 1, "args": {}})
+    block = {"Device Type": 1, "Device Id": 0, "Addr": 64, "Bytes": 64, "Allocator": "xla"}
+    place = {"pid": 100, "tid": 100, "ts": 1000}
+    run.events.append({"ph": "i", "name": "[memory]", **place, "args": block})
+    run.event("user_annotation", "XlaModule", 1000, 1)
+    assert gpuscope.analyze(run.save())["findings"][0]["fix"].startswith(
+        "Put the whole step under one jax.jit"
+    )

@@ -339,7 +339,7 @@ TEST(TraceOperators, NvtxRangesGiveShapesSequencesAndInstructions) {
     INSERT INTO NVTX_EVENTS VALUES
       (1, 2, 1, 'aten::mm, seq = 3, op_id = 7, sizes = [[2, 3], []], input_op_ids = [(1,0), (0,-1)]'),
       (3, 4, 2, 'MmBackward0, seq = 3, op_id = 8'),
-      (5, 6, 1, 'Thunk:#name=jit(f)/mul,hlo_op=fusion.2#'),
+      (5, 6, 1, 'Thunk:#name=jit(f)/mul,hlo_op=fusion.2,unique_hlo_op_id=7#'),
       (7, 8, 1, 'XlaModule:#hlo_module=jit_f,program_id=4#');)");
   const std::vector<Argument>& inputs = details_of_range(timeline, 0).inputs;
   ASSERT_EQ(inputs.size(), 2U);

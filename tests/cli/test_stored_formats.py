@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import CAPTURES, ROOT, holds, unzipped, write
-from page_data import source_on
+from page_data import data_on, source_on
 
 DATA = ROOT / "tests/data"
 NAME = re.compile(r"gpuscope-[a-z-]+/\d+")
@@ -72,6 +72,19 @@ def reaches_the_page(gpuscope, file):
     assert source_on("analysis/report.html")["excerpts"][0] == stored["excerpts"][0]
 
 
+def survives_a_new_page(gpuscope, file):
+    """A page embeds it, and `report` takes it over from there."""
+    stored = json.loads(file.read_text())
+    gpuscope.analyze(write("trace.json", unzipped("sleep_per_step.slow.json.gz")))
+    page = Path("analysis/report.html")
+    own = re.search(r'id="run">(.*?)</script>', page.read_text())[1]
+    older = json.dumps(stored | {"of": json.loads(own)["of"]}).replace("<", "\\u003c")
+    page.write_text(page.read_text().replace(own, older))
+    assert gpuscope.run("report", "analysis", "--out", "pages").returncode == 0
+    made = data_on("pages/report.html")
+    assert holds([made["views"], made["source"]], [stored["views"], stored["source"]])
+
+
 def judges_a_capture(gpuscope, file):
     capture = write("run.sqlite", unzipped("uploads_its_input.slow.sqlite.gz"))
     with closing(sqlite3.connect(capture)) as database:
@@ -101,6 +114,7 @@ OPENERS = {
     "gpuscope-diagnosis/1": opens_whole,
     "gpuscope-fleet/1": opens_whole,
     "gpuscope-info/1": keeps_its_keys("info"),
+    "gpuscope-page/1": survives_a_new_page,
     "gpuscope-recording/1": opens_as_a_recording,
     "gpuscope-run-comparison/1": opens_whole,
     "gpuscope-source/1": reaches_the_page,

@@ -7,6 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
 from harness import CAPTURES, ROOT, fake_libraries, holds, until, write
 from notebooks import check_the_example, executed
 from profiled import FAKE_DRIVER, blamed, guilty, report

@@ -35,8 +35,15 @@ Operator pytorch_operator(TimelineBuilder& builder, std::string_view name,
 Operator xla_operator(TimelineBuilder& builder, std::string_view text) {
   return {.details = builder.operator_details(std::string(text), [&] {
     const auto field = [&](std::string_view key) {
-      const std::string_view value = nvtx_field(text, key, ",hlo_");
-      return builder.name(value.substr(0, std::min(value.find(",program_id="), value.find('#'))));
+      std::string_view value = nvtx_field(text, key, "#");
+      // A scope may hold commas too, but no field's name after them.
+      for (std::size_t at = value.find(','); at < value.size(); at = value.find(',', at + 1)) {
+        const std::size_t end = value.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", at + 1);
+        if (end > at + 1 && end < value.size() && value[end] == '=') {
+          value = value.substr(0, at);
+        }
+      }
+      return builder.name(value);
     };
     return OperatorDetails{
         .hlo = builder.hlo_op({field("hlo_op="), field("hlo_module="), field("#name=")})};

@@ -118,7 +118,8 @@ std::optional<Idiom> find_python_loop(const DeviceAnalysis& analysis, Cause caus
   constexpr double kFewestLaunchesOfALoop = 64;
   constexpr double kLeastOfTheCause = 0.35;
   const Operators& operators = analysis.run->operators;
-  if (!analysis.steady.step) {
+  // XLA's compiler takes a loop over the weights as it is, once the step is jitted.
+  if (!analysis.steady.step || analysis.run->graph.is_xla) {
     return std::nullopt;
   }
   std::map<RepetitionKey, Repetitions> repetitions = count_repetitions(analysis);

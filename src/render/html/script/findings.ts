@@ -38,7 +38,7 @@ function offerCopies(fix: Element): void {
 
 export function enlivenFindings(): void {
   for (const label of document.querySelectorAll("header dt, #findings dt")) {
-    if (label.textContent === "Fix" && label.nextElementSibling)
+    if (["Fix", "Cheaper"].includes(label.textContent ?? "") && label.nextElementSibling)
       offerCopies(label.nextElementSibling);
   }
   document.querySelectorAll("#findings .finding").forEach((finding, at) => {
