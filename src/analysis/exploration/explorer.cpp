@@ -28,6 +28,11 @@ Explorer::Explorer(const trace::Trace& trace) : has_ranks_(trace.timelines.size(
   }
 }
 
+std::string Explorer::device_name(const DeviceAnalysis& analysis) const {
+  const std::optional<int> rank = has_ranks_ ? analysis.timeline().rank : std::nullopt;
+  return fmt::format("{}GPU {}", rank ? fmt::format("Rank {}, ", *rank) : "", analysis.device);
+}
+
 // Ranks share a clock only if they began about together.
 Ns Explorer::origin_shift_ns(const trace::Timeline& timeline) const {
   const Ns later_ns = timeline.origin_ns - first_->origin_ns;
@@ -54,10 +59,7 @@ void Explorer::add_device(const DeviceAnalysis& analysis, bool is_subject) {
   const Ns later_ns = origin_shift_ns(own);
   has_other_clock_ = has_other_clock_ || later_ns != own.origin_ns - first_->origin_ns;
   timeline.end_ns = std::max(timeline.end_ns, own.end_ns + later_ns);
-  Device& device = timeline.devices.emplace_back(
-      Device{(has_ranks_ && own.rank ? fmt::format("Rank {}, ", *own.rank) : "") +
-                 fmt::format("GPU {}", analysis.device),
-             bins_of(analysis)});
+  Device& device = timeline.devices.emplace_back(Device{device_name(analysis), bins_of(analysis)});
   for (Bin& bin : device.bins) {
     bin.start_ns += later_ns;
     bin.end_ns += later_ns;
@@ -122,6 +124,11 @@ void Explorer::add_samples(const DeviceAnalysis& subject, std::span<const TimeSa
     exploration_.notes.push_back(
         fmt::format("The lightest {} of lines, operators and kernels are summed, with no place.",
                     counted(std::ssize(samples) - std::ptrdiff_t{kMostSamples}, "combination")));
+  }
+  if (device_count_ > 1) {
+    exploration_.notes.push_back(
+        fmt::format("The source, the flame graph, the roofline and the tables are of {} alone.",
+                    device_name(subject)));
   }
   exploration_.steady_ns = static_cast<double>(subject.steady_ns);
   exploration_.has_lines =

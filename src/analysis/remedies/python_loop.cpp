@@ -119,7 +119,8 @@ std::optional<Idiom> find_python_loop(const DeviceAnalysis& analysis, Cause caus
   constexpr double kLeastOfTheCause = 0.35;
   const Operators& operators = analysis.run->operators;
   // XLA's compiler takes a loop over the weights as it is, once the step is jitted.
-  if (!analysis.steady.step || analysis.run->graph.is_xla) {
+  const Framework framework = analysis.run->framework;
+  if (!analysis.steady.step || framework == Framework::jax || framework == Framework::tensorflow) {
     return std::nullopt;
   }
   std::map<RepetitionKey, Repetitions> repetitions = count_repetitions(analysis);

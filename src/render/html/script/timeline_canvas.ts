@@ -3,7 +3,7 @@
 import { html } from "./dom";
 import { duration, ticks } from "./labels";
 import { type Span, views } from "./run";
-import { isCurrent, isDimmed } from "./selection";
+import { isCurrent, isDimmed, selected } from "./selection";
 import { indexAt, type Row, type Slice } from "./timeline_rows";
 
 const RULER_PX = 20;
@@ -174,12 +174,11 @@ export class TimelineCanvas {
     pen.globalAlpha = 1;
   }
 
+  // A frame spans many operators, so only another line can be said not to be it.
   private isFaint(slice: Slice, row: Row): boolean {
-    return (
-      row.device !== undefined &&
-      isDimmed(slice) &&
-      !(slice.selection && isCurrent(slice.selection))
-    );
+    const isFrame = slice.paint === "user" || slice.paint === "library";
+    if (!row.device || (isFrame && selected()?.kind !== "line")) return false;
+    return isDimmed(slice) && !(slice.selection && isCurrent(slice.selection));
   }
 
   private paintSlice(

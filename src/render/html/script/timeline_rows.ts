@@ -153,6 +153,29 @@ export function hostRows(device: Device): Row[] {
     });
 }
 
+// What lies between the bins must not pass for idle time.
+function untracedSlices(device: Device): Slice[] {
+  const sensor = device === views.timeline.devices[0] ? page.utilization : null;
+  const readings = (sensor?.utilization ?? []).map((share, at) => ({
+    start: 1e9 * (sensor?.at[at] ?? 0),
+    end: 1e9 * (sensor?.at[at + 1] ?? Infinity),
+    share,
+  }));
+  const ends = [0, ...device.bins.map(([, end]) => end)];
+  const holes = ends
+    .map((start, at) => ({ start, end: device.bins[at]?.[0] ?? views.timeline.end_ns }))
+    .filter((hole) => hole.end > hole.start);
+  return holes.flatMap((hole) => {
+    const parts = readings.flatMap(({ start, end, share }) => {
+      const part = { start: Math.max(start, hole.start), end: Math.min(end, hole.end) };
+      if (share === null || part.end <= part.start) return [];
+      const label = `Not traced; ${percent(share)} busy by the card's sensor`;
+      return [{ ...plain(part, label, "calls"), share, above: "library" }];
+    });
+    return parts.some((part) => part.share > 0) ? parts : [plain(hole, "Not traced", "library")];
+  });
+}
+
 export function busyRow(device: Device): Row {
   const slices = device.bins.map(([start, end, busy, work, idle]): Slice => {
     const cause = busy >= 50 ? work : idle;
@@ -163,21 +186,7 @@ export function busyRow(device: Device): Row {
       : null;
     return { ...slice, cause, selection, share: busy / 100, above: causeOf(idle) };
   });
-  const { at = [], utilization = [] } =
-    (device === views.timeline.devices[0] && page.utilization) || {};
-  const traced = [...slices];
-  utilization.forEach((share, index) => {
-    const span = { start: 1e9 * (at[index] ?? 0), end: 1e9 * (at[index + 1] ?? 0) };
-    const free = [span];
-    for (const bin of traced.filter((one) => one.end > span.start && one.start < span.end)) {
-      (free.at(-1) as Span).end = bin.start;
-      free.push({ start: bin.end, end: 1e9 * (at[index + 1] ?? 0) });
-    }
-    for (const part of free.filter((one) => share !== null && one.end > one.start)) {
-      const label = `Not traced; ${percent(share ?? 0)} busy by the card's sensor`;
-      slices.push({ ...plain(part, label, "library"), share: share ?? 0 });
-    }
-  });
+  slices.push(...untracedSlices(device));
   return { label: device.name, height: 26, slices: slices.sort((a, b) => a.start - b.start) };
 }
 
@@ -191,7 +200,9 @@ export function gpuRows(device: Device): Row[] {
     isWork: track.kind === "stream",
   });
   return [
-    ...of("stream").map((track) => row(`Stream ${track.name}`, track)),
+    ...of("stream")
+      .sort((a, b) => Number(a.name) - Number(b.name))
+      .map((track) => row(`Stream ${track.name}`, track)),
     ...of("gaps").map((track) => row("GPU idle", track)),
   ];
 }
