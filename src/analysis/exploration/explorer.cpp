@@ -76,8 +76,10 @@ void Explorer::add_device(const DeviceAnalysis& analysis, bool is_subject) {
     // The first is worth as much as two of the others.
     const std::size_t share =
         to_come == windows_.size() ? 2 * left / (to_come + 1) : left / to_come;
-    const Span part = affordable_part(analysis, whole, window.focus_ns - shift_ns, share);
+    Span part = affordable_part(analysis, whole, window.focus_ns - shift_ns, share / 4 * 3);
     has_cut_a_window_ = has_cut_a_window_ || part.length_ns() < whole.length_ns();
+    const Span launches{with_launches(analysis, part).start_ns, part.start_ns};
+    part.start_ns = affordable_part(analysis, launches, part.start_ns, share / 4).start_ns;
     const auto count = [&] {
       std::size_t events = 0;
       for (const Track& track : device.tracks) {
@@ -90,9 +92,6 @@ void Explorer::add_device(const DeviceAnalysis& analysis, bool is_subject) {
       left -= std::min(left, count() - before);
     }
     --to_come;
-  }
-  for (Track& track : device.tracks) {
-    std::ranges::stable_sort(track.events, {}, &Span::start_ns);
   }
 }
 

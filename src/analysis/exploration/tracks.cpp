@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <tuple>
 
 #include "analysis/lines/host_activity.hpp"
 #include "analysis/lines/operator_blame.hpp"
@@ -56,11 +57,11 @@ class TrackWriter {
 
   void add(TrackKind kind, const std::string& name, Event event) {
     constexpr std::size_t kMostTracks = 40;
-    const Span span = overlap_of(event, span_);
-    if (event.end_ns < span_.start_ns || (span.length_ns() == 0 && event.length_ns() > 0)) {
+    if (event.end_ns < span_.start_ns) {
       return;
     }
-    static_cast<Span&>(event) = {span.start_ns + shift_ns_, span.end_ns + shift_ns_};
+    event.start_ns += shift_ns_;
+    event.end_ns += shift_ns_;
     std::vector<Track>& tracks = device_->tracks;
     const auto find = [&](const std::string& wanted) {
       return std::ranges::find_if(
@@ -182,13 +183,41 @@ Span affordable_part(const DeviceAnalysis& analysis, Span span, Ns focus_ns,
        reach_ns = reach_ns / 5 * 4) {
     part = overlap_of(span, {focus_ns - reach_ns, focus_ns + reach_ns});
   }
-  return events_in(part) > most_events ? Span{part.start_ns, part.start_ns} : part;
+  const Ns nowhere_ns = std::clamp(focus_ns, span.start_ns, span.end_ns);
+  return events_in(part) > most_events ? Span{nowhere_ns, nowhere_ns} : part;
+}
+
+Span with_launches(const DeviceAnalysis& analysis, Span span) {
+  const Graph& graph = analysis.run->graph;
+  const auto& activities = analysis.timeline().activities;
+  const auto near = starting_near(activities, span);
+  Span whole = span;
+  for (auto at = static_cast<Index>(near.begin() - activities.begin());
+       const trace::Activity& activity : near) {
+    if (const Index call = graph.nodes[at++].call;
+        call != kNone && activity.device == analysis.device && activity.end_ns > span.start_ns) {
+      whole.start_ns = std::min(whole.start_ns, graph.calls[call].start_ns);
+    }
+  }
+  return whole;
 }
 
 void add_tracks(const DeviceAnalysis& analysis, Span span, Ns shift_ns, Tables& tables,
                 Device& device) {
-  TrackWriter(analysis, span, shift_ns, tables, device).write();
-  device.detailed.push_back({span.start_ns + shift_ns, span.end_ns + shift_ns});
+  const std::vector<Span> shifted{{span.start_ns + shift_ns, span.end_ns + shift_ns}};
+  for (const Span& part : difference_of(shifted, device.detailed)) {
+    TrackWriter(analysis, {part.start_ns - shift_ns, part.end_ns - shift_ns}, shift_ns, tables,
+                device)
+        .write();
+  }
+  device.detailed.push_back(shifted.front());
+  device.detailed = union_of(std::move(device.detailed));
+  // An event that crosses an edge is kept whole, and so may have come twice.
+  const auto key = [](const Event& one) { return std::tuple(one.start_ns, -one.end_ns, one.name); };
+  for (Track& track : device.tracks) {
+    std::ranges::stable_sort(track.events, {}, key);
+    track.events.erase(std::ranges::unique(track.events, {}, key).begin(), track.events.end());
+  }
 }
 
 }  // namespace gpuscope::analysis::exploration

@@ -11,6 +11,9 @@ namespace gpuscope::analysis::exploration {
 Span affordable_part(const DeviceAnalysis& analysis, Span span, Ns focus_ns,
                      std::size_t most_events);
 
+// From the first launch of its work on. A host that keeps the GPU busy may be steps ahead of it.
+Span with_launches(const DeviceAnalysis& analysis, Span span);
+
 // Adds every event of `span` to the device's tracks, later by `shift_ns`.
 void add_tracks(const DeviceAnalysis& analysis, Span span, Ns shift_ns, Tables& tables,
                 Device& device);

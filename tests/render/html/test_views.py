@@ -244,6 +244,16 @@ def test_ranks_lie_on_one_clock(gpuscope):
     assert launches[1] - launches[0] == 300_000
 
 
+def test_a_host_that_runs_ahead_still_has_its_launches(gpuscope):
+    run = Simulation()
+    for _ in range(12):
+        run.step()
+    (device,) = data_on(analyzed(gpuscope, run.save()))["views"]["timeline"]["devices"]
+    events = {x["kind"]: x["events"] for x in device["tracks"]}
+    assert set(events["stream"][5::6]) <= set(events["calls"][5::6])
+    assert set(events["stream"][1::6]) == {1_000_000}
+
+
 def test_a_huge_step_is_cut_and_says_so(gpuscope):
     run = Torch()
     for number in range(3):
