@@ -1,6 +1,7 @@
 """The views of a diagnosis's page, in a real browser."""
 
 import json
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,12 @@ def explore(gpuscope, visit):
 
 def texts(page, selector):
     return [" ".join(x.split()) for x in page.locator(selector).all_inner_texts()]
+
+
+def events_of(device, kind):
+    """Each one's start, length and launch."""
+    numbers = next(x["events"] for x in device["tracks"] if x["kind"] == kind)
+    return list(zip(accumulate(numbers[::6]), numbers[1::6], numbers[5::6], strict=True))
 
 
 def span_of(page):
@@ -236,22 +243,21 @@ def test_ranks_lie_on_one_clock(gpuscope):
         run.save(f"ranks/{rank}.json")
     devices = data_on(analyzed(gpuscope, "ranks"))["views"]["timeline"]["devices"]
     assert [x["name"] for x in devices] == ["Rank 0, GPU 0", "Rank 1, GPU 0"]
-    calls = [next(x["events"] for x in one["tracks"] if x["kind"] == "calls") for one in devices]
-    launches = []
-    for events in calls:
-        starts = [sum(events[: at + 1 : 6]) for at in range(0, len(events), 6)]
-        launches.append(next(x for x, launch in zip(starts, events[5::6], strict=True) if launch))
-    assert launches[1] - launches[0] == 300_000
+    first, second = (
+        {launch: start for start, _, launch in events_of(x, "stream")} for x in devices
+    )
+    assert {second[x] - first[x] for x in first.keys() & second.keys()} == {300_000}
 
 
 def test_a_host_that_runs_ahead_still_has_its_launches(gpuscope):
     run = Simulation()
     for _ in range(12):
         run.step()
-    (device,) = data_on(analyzed(gpuscope, run.save()))["views"]["timeline"]["devices"]
-    events = {x["kind"]: x["events"] for x in device["tracks"]}
-    assert set(events["stream"][5::6]) <= set(events["calls"][5::6])
-    assert set(events["stream"][1::6]) == {1_000_000}
+    timeline = data_on(analyzed(gpuscope, run.save()))["views"]["timeline"]
+    (device,), step = timeline["devices"], timeline["windows"][0]
+    kernels = [x for x in events_of(device, "stream") if step["start"] <= x[0] < step["end"]]
+    assert [length for _, length, _ in kernels] == [1_000_000] * 4
+    assert {x[2] for x in kernels} <= {x[2] for x in events_of(device, "calls")}
 
 
 def test_a_huge_step_is_cut_and_says_so(gpuscope):
