@@ -92,9 +92,17 @@ analysis::SourceCode source_for(const analysis::Diagnosis& diagnosis,
   if (!arguments.source) {
     return analysis::load_saved_source(diagnosis);
   }
-  return analysis::excerpts_of(diagnosis, [folder = *arguments.source](const std::string& file) {
-    return analysis::find_source_under(folder, file);
-  });
+  analysis::SourceCode code =
+      analysis::excerpts_of(diagnosis, [folder = *arguments.source](const std::string& file) {
+        return analysis::find_source_under(folder, file);
+      });
+  if (!code.excerpts.empty()) {
+    code.remark =
+        "The source is from --source, and its lines are right only if it has not changed since the "
+        "run." +
+        (code.remark ? " " + *code.remark : "");
+  }
+  return code;
 }
 
 int run(const AnalyzeArguments& arguments) {

@@ -43,6 +43,18 @@ TEST(SourceMasking, HidesWhatIsGivenToASecretsName) {
        {R"(connect("db", "me", "abc", port=5432))", R"(connect("***", "***", "***", port=5432))"}});
 }
 
+TEST(SourceMasking, HidesLoginsInCommands) {
+  expect_masks(Language::python,
+               {{R"(run("curl -u me:abc x"))", R"(run("curl -u *** x"))"},
+                {R"(run("mysql -pabc db"))", R"(run("mysql -p*** db"))"},
+                {R"(run("sshpass -p abc ssh x"))", R"(run("sshpass -p *** ssh x"))"},
+                {R"(run("mkdir -p out"))", R"(run("mkdir -p out"))"},
+                {R"x(u = "me:abc@tcp(h)/db")x", R"x(u = "***@tcp(h)/db")x"},
+                {R"(creds = ("me", "abc"))", R"(creds = ("***", "***"))"},
+                {R"(PAT = "abc")", R"(PAT = "***")"},
+                {R"(pat = "a+")", R"(pat = "a+")"}});
+}
+
 TEST(SourceMasking, HidesSecretsWithinStringsAndComments) {
   expect_masks(Language::python,
                {{R"(h = {"X": "Bearer abc"})", R"(h = {"X": "Bearer ***"})"},

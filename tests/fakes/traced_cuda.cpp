@@ -73,7 +73,6 @@ struct State {
   std::array<bool, kFunctions.size()> watched{};
   CUpti_BuffersCallbackRequestFunc lend = nullptr;
   CUpti_BuffersCallbackCompleteFunc take_back = nullptr;
-  bool traces = false;
   std::deque<std::pair<std::uint64_t, Work>> records;  // With their ends.
   std::set<std::string> names;
   std::uint32_t correlation = 0;
@@ -82,6 +81,7 @@ struct State {
   bool has_started = false;
   bool has_failed = false;
   bool is_capturing = false;
+  bool traces = false;
   int held = 0;  // Contexts and allocations.
   int flushes = 0;
   std::uint64_t side_busy_until_ns = 0;
@@ -93,8 +93,8 @@ struct State {
   std::uint64_t second_busy_until_ns = 0;
   bool is_second_traced = false;
   bool is_second_destroyed = false;
-  int tracing_ended_by = 0;  // A thread's id.
   bool fails_to_flush = false;
+  int tracing_ended_by = 0;  // A thread's id.
   std::int64_t clock_step_ns = 0;
   CUdeviceptr managed = 0;
   std::map<CUdeviceptr, std::size_t> blocks;

@@ -77,3 +77,10 @@ def test_no_source_leaves_it_out_and_says_so(gpuscope):
 )
 def test_bad_flags_are_refused_before_a_capture_is_read(gpuscope, flags, cause):
     assert cause in refusal(gpuscope.run("analyze", "absent.json", *flags))
+
+
+@pytest.mark.usefixtures("run")
+def test_a_file_whose_lines_have_moved_is_left_out(gpuscope):
+    write("now/train.py", Path("train.py").read_text().replace("wait()\n", "wait()\n\n"))
+    source = analyzed(gpuscope, "--source", "now")
+    assert (source["excerpts"], "another version" in source["remark"]) == ([], True)

@@ -112,6 +112,10 @@ std::vector<RowPair<StepOperator>> operator_changes(const PerStep& before, const
   return changes;
 }
 
+bool has_operators(const analysis::Diagnosis& diagnosis) {
+  return diagnosis.summary.operator_coverage > 0.5;
+}
+
 }  // namespace
 
 std::optional<StepChanges> step_changes(const analysis::Diagnosis& before, double before_ms,
@@ -121,7 +125,11 @@ std::optional<StepChanges> step_changes(const analysis::Diagnosis& before, doubl
   }
   const PerStep first = scaled_to(*before.per_step, before_ms);
   const PerStep second = scaled_to(*after.per_step, after_ms);
-  return StepChanges{line_changes(first, second), operator_changes(first, second)};
+  // A kernel on one side and its operator on the other would pass for a change.
+  return StepChanges{line_changes(first, second),
+                     has_operators(before) == has_operators(after)
+                         ? std::optional(operator_changes(first, second))
+                         : std::nullopt};
 }
 
 }  // namespace gpuscope::compare

@@ -18,7 +18,8 @@ struct RowPair {
 // The largest change comes first.
 struct StepChanges {
   std::vector<RowPair<analysis::StepLine>> lines;
-  std::vector<RowPair<analysis::StepOperator>> ops;
+  std::optional<std::vector<RowPair<analysis::StepOperator>>>
+      ops;  // Unless one side alone has them.
 };
 
 // Each side is scaled to a step of the given length, which may be several of its own. Nothing if

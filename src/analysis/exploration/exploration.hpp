@@ -102,6 +102,7 @@ struct Timeline {
   std::vector<Span> steps;
   std::vector<NamedTime> windows;
   std::vector<Device> devices;
+  std::size_t subject = 0;  // In `devices`.
   std::vector<std::string> notes;
 };
 

@@ -124,6 +124,9 @@ void Explorer::add_samples(const DeviceAnalysis& subject, std::span<const TimeSa
         fmt::format("The lightest {} of lines, operators and kernels are summed, with no place.",
                     counted(std::ssize(samples) - std::ptrdiff_t{kMostSamples}, "combination")));
   }
+  const std::vector<Device>& devices = exploration_.timeline.devices;
+  exploration_.timeline.subject = static_cast<std::size_t>(
+      std::ranges::find(devices, device_name(subject), &Device::name) - devices.begin());
   if (device_count_ > 1) {
     exploration_.notes.push_back(
         fmt::format("The source, the flame graph, the roofline and the tables are of {} alone.",

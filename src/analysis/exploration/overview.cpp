@@ -32,7 +32,7 @@ Span longest_gap(const DeviceAnalysis& analysis, Span within) {
   for (auto slice = slices_from(analysis, within.start_ns);
        slice != analysis.attribution.slices.end() && slice->start_ns < within.end_ns; ++slice) {
     if (slice->activity == kNone && slice->length_ns() > longest.length_ns()) {
-      longest = *slice;
+      longest = {slice->start_ns, slice->end_ns};
     }
   }
   return longest;

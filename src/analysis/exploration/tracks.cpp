@@ -22,6 +22,8 @@ auto starting_near(const auto& rows, Span span) {
                                std::ranges::lower_bound(rows, span.end_ns, {}, &Span::start_ns));
 }
 
+Span span_of(const Span& row) { return row; }
+
 class TrackWriter {
  public:
   TrackWriter(const DeviceAnalysis& analysis, Span span, Ns shift_ns, Tables& tables,
@@ -38,10 +40,11 @@ class TrackWriter {
     const HostActivity host = host_activity(*run_, span_);
     for (const StackSpan& one : host.stacks) {
       add(TrackKind::stacks, thread_name(one.thread),
-          {one, 0, origin_of(*one.timeline, one.stack)});
+          {span_of(one), 0, origin_of(*one.timeline, one.stack)});
     }
     for (const OperatorSpan& one : host.operators) {
-      add(TrackKind::operators, thread_name(one.thread), {one, 0, origin_of(one.activity)});
+      add(TrackKind::operators, thread_name(one.thread),
+          {span_of(one), 0, origin_of(one.activity)});
     }
     add_ranges();
     add_calls();
@@ -105,7 +108,7 @@ class TrackWriter {
       if ((range.kind == trace::RangeKind::annotation || range.kind == trace::RangeKind::step) &&
           count++ < kMostRanges) {
         add(TrackKind::ranges, thread_name(range.thread),
-            {range, tables_->name(timeline_->names[range.name])});
+            {span_of(range), tables_->name(timeline_->names[range.name])});
       }
     }
   }
@@ -119,7 +122,7 @@ class TrackWriter {
       const bool launches = call.launched != kNone;
       const Row origin = launches ? origin_of(call.launched) : 0;
       add(TrackKind::calls, thread_name(call.thread),
-          {call, tables_->name(timeline_->names[call.name]),
+          {span_of(call), tables_->name(timeline_->names[call.name]),
            origin != 0 ? origin : origin_at(call.thread, call.start_ns + call.length_ns() / 2),
            std::nullopt, launches ? static_cast<Row>(&call - calls.data()) + 1 : 0});
     }
@@ -132,8 +135,8 @@ class TrackWriter {
       if (const Node& node = run_->graph.nodes[at];
           activity.device == analysis_->device && activity.end_ns > span_.start_ns) {
         add(TrackKind::stream, fmt::format("{}", activity.stream % (std::int64_t{1} << 32)),
-            {activity, tables_->kernel(timeline_->names[activity.name]), origin_of(at), node.cause,
-             node.call == kNone ? 0 : node.call + 1});
+            {span_of(activity), tables_->kernel(timeline_->names[activity.name]), origin_of(at),
+             node.cause, node.call == kNone ? 0 : node.call + 1});
       }
       ++at;
     }
@@ -153,7 +156,7 @@ class TrackWriter {
         origin =
             origin_at(call.thread, moment_of(call, slice, slice.start_ns + slice.length_ns() / 2));
       }
-      add(TrackKind::gaps, "", {slice, 0, origin, slice.cause});
+      add(TrackKind::gaps, "", {span_of(slice), 0, origin, slice.cause});
     }
   }
 

@@ -43,8 +43,19 @@ std::vector<std::string> shown_lines_of(std::string_view text) {
   return lines;
 }
 
-Maybe<ShownFile> prepare_file(const std::string& name, const std::vector<Where>& pointed,
-                              const SourceReader& read) {
+// A recording has true lines. None of them is empty, and none that launches work is a definition.
+bool cannot_have_run(std::string_view line, const Where& where, const Diagnosis& diagnosis) {
+  const std::string_view text = trimmed(line);
+  const bool launches =
+      diagnosis.lines && std::ranges::any_of(*diagnosis.lines, [&](const LineUse& one) {
+        return one.time.where == where;
+      });
+  return diagnosis.recording && (text.empty() || text.starts_with('#') ||
+                                 (launches && text.starts_with("def ") && text.ends_with(':')));
+}
+
+Maybe<ShownFile> prepare_file(const std::string& name, const Diagnosis& diagnosis,
+                              const std::vector<Where>& pointed, const SourceReader& read) {
   constexpr int kLongestFunctionLines = 80;
   const std::optional<source::Language> language = language_of(name);
   if (!language) {
@@ -65,7 +76,10 @@ Maybe<ShownFile> prepare_file(const std::string& name, const std::vector<Where>&
     }
     const std::optional<Scope> found =
         is_python ? python_scope_of(code, where) : cpp_scope_of(code, where);
-    if (where.line > line_count || (is_python && !found)) {
+    if (where.line > line_count ||
+        (is_python &&
+         (!found || cannot_have_run(file.lines[static_cast<std::size_t>(where.line - 1)], where,
+                                    diagnosis)))) {
       return Missing{"another version than the one that ran"};
     }
     Scope scope = found.value_or(Scope{where.function, 1, line_count});
@@ -139,7 +153,7 @@ SourceCode excerpts_of(const Diagnosis& diagnosis, const SourceReader& read) {
   std::int64_t without_room = 0;
   for (const Where& where : pointed) {
     if (!files.contains(where.file)) {
-      files.emplace(where.file, prepare_file(where.file, pointed, read));
+      files.emplace(where.file, prepare_file(where.file, diagnosis, pointed, read));
     }
     if (const Maybe<ShownFile>& file = files.at(where.file)) {
       std::vector<Selection> more = with_selection(chosen, {where.file, file->parts.at(where)});

@@ -1,6 +1,7 @@
 #include "analysis/source/secret_names.hpp"
 
 #include <algorithm>
+#include <array>
 #include <string>
 
 #include "base/output/secret_signs.hpp"
@@ -18,7 +19,9 @@ Secrecy secrecy_of(std::string_view name) {
   if (contains_any(words, {"api_key", "apikey", "access_key", "private_key", "api_token",
                            "auth_token", "access_token", "hf_token", "authorization", "bearer",
                            "cookie", "webhook", "connection_string"}) ||
-      words == "dsn" || words.ends_with("_dsn")) {
+      std::ranges::any_of(std::array{"dsn", "pat", "cred", "creds"}, [&](const std::string& last) {
+        return ("_" + words).ends_with("_" + last) && (last != "pat" || name != "pat");
+      })) {
     return Secrecy::likely;
   }
   if (!output::names_a_secret(words)) {

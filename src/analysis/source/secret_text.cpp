@@ -118,6 +118,27 @@ void find_urls(std::string_view line, Parts& found) {
   }
 }
 
+// As in `me:word@host`, `curl -u me:word`, `mysql -pword` and `sshpass -p word`.
+void find_logins(std::string_view line, Parts& found) {
+  const bool takes_a_password =
+      contains_any(line, {"mysql", "mariadb", "sshpass", "mongo", " login"});
+  std::string_view last;
+  for (line = past(line, " \"'"); !line.empty(); line = past(line.substr(last.size()), " \"'")) {
+    const std::string_view word = up_to(line, " \"'");
+    const std::size_t colon = word.find(':');
+    const bool has_user = colon != std::string_view::npos && !contains_any(word, {"://"});
+    if (has_user && word.find('@', colon) != std::string_view::npos && word.find('@') > colon) {
+      found.push_back(word.substr(0, word.rfind('@')));
+    } else if ((has_user && (last == "-u" || last == "--user")) ||
+               (takes_a_password && last == "-p")) {
+      found.push_back(word);
+    } else if (takes_a_password && word.starts_with("-p") && word.size() > 2) {
+      found.push_back(word.substr(2));
+    }
+    last = word;
+  }
+}
+
 // Of `name=value`, `"name": "value"`, `--name value` and "the name is value". `rest` follows the
 // name. Empty if it is given nothing.
 std::string_view value_after(std::string_view name, std::string_view rest) {
@@ -174,6 +195,7 @@ std::vector<std::string_view> secrets_in_text(std::string_view text) {
     const std::string_view line = up_to(text, "\n");
     find_keys(line, found);
     find_urls(line, found);
+    find_logins(line, found);
     find_named_values(line, found);
     text.remove_prefix(std::min(text.size(), line.size() + 1));
   }

@@ -53,9 +53,10 @@ Table changed_lines_table(const compare::StepChanges& changes, double least_ms) 
   return table;
 }
 
-Table changed_operators_table(const compare::StepChanges& changes, double least_ms) {
+Table changed_operators_table(const std::vector<compare::RowPair<StepOperator>>& changes,
+                              double least_ms) {
   Table table{.headings{"Operator or kernel", "Type", "GPU time", "Change"}, .left_aligned{0, 1}};
-  for (const compare::RowPair<StepOperator>& change : changes.ops) {
+  for (const compare::RowPair<StepOperator>& change : changes) {
     const StepOperator before = change.before.value_or(StepOperator{});
     const StepOperator after = change.after.value_or(StepOperator{});
     const StepOperator& either = change.before ? before : after;
@@ -106,7 +107,13 @@ Section step_changes_section(const std::optional<compare::StepChanges>& changes,
         {"By line",
          {Paragraph{"That takes the lines of both runs, which `gpuscope profile` records."}}});
   }
-  add("By operator", changed_operators_table(*changes, least_ms));
+  if (const auto& ops = changes->ops) {
+    add("By operator", changed_operators_table(*ops, least_ms));
+  } else {
+    section.panels.push_back(
+        {"By operator",
+         {Paragraph{"That takes the operators of both runs, and one has its kernels alone."}}});
+  }
   section.note =
       "Changes of 0.5% of a step or more. Lines are paired by their function, their order and the "
       "operator that they call.";

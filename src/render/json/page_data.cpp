@@ -64,6 +64,7 @@ Json explored_device_json(const explored::Device& device) {
 
 Json explored_timeline_json(const explored::Timeline& timeline) {
   Json json{{"end_ns", timeline.end_ns},
+            {"subject", timeline.subject},
             {"phases", rows_json(timeline.phases, named_span_json)},
             {"steps", rows_json(timeline.steps, span_json)},
             {"windows", rows_json(timeline.windows, named_span_json)},

@@ -9,7 +9,7 @@ from harness import CAPTURES, write
 from page_data import data_on
 from pages import HOSTILE, assert_fits_and_reads
 from simulated import Simulation
-from simulated_torch import Torch, looping
+from simulated_torch import MATMUL, Torch, looping
 
 SCRIPT = """\
 import time
@@ -329,3 +329,22 @@ def test_an_exported_recording_has_frames_operators_and_links(gpuscope):
     ends = [(x["tid"], x["ts"]) for x in events if x["name"] == "launch" and x["ph"] == "f"]
     assert len(ends) == len(operators)
     assert launches >= set(ends)
+
+
+def test_a_finding_on_memory_selects_the_largest_holder(explore):
+    page = explore(RECORDING, address="#finding=1")
+    largest = json.loads(Path("out/report.json").read_text())["memory"]["at_peak"][0]["where"]
+    assert texts(page, ".holder.selected")[0].startswith(f"train_draft_model.py:{largest['line']} ")
+    assert page.locator(".flame .dimmed").count() == 0
+
+
+def test_operators_are_not_set_against_kernels(gpuscope):
+    def bare(run):
+        run.launch(MATMUL, 1500)
+
+    def named(run):
+        run.op("mm", "bf16[8192,8192] bf16[8192,8192]", 4000)
+
+    before, after = looping(named, steps=8).save("a.json"), looping(bare, steps=8).save("b.json")
+    assert gpuscope.run("compare", before, after, "--out", "out").returncode == 0
+    assert "one has its kernels alone" in Path("out/report.md").read_text()

@@ -31,11 +31,12 @@ export function button(
   return made;
 }
 
-/** Buttons of which one is pressed, at first the first. */
+/** Buttons of which one is pressed. */
 export function choice<T extends string>(
   name: string,
   labels: T[],
   choose: (label: T) => void,
+  pressed = labels[0],
 ): HTMLElement {
   const buttons = labels.map((label, at) =>
     button(
@@ -44,7 +45,7 @@ export function choice<T extends string>(
         for (const one of buttons) one.ariaPressed = String(one === buttons[at]);
         choose(label);
       },
-      { "aria-pressed": String(at === 0) },
+      { "aria-pressed": String(label === pressed) },
     ),
   );
   return html("span", { class: "choice", role: "group", "aria-label": name }, ...buttons);

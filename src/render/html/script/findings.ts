@@ -1,6 +1,7 @@
 // Brings the findings that the page already shows to life: to select them, and to copy their fixes.
 
 import { button, html } from "./dom";
+import { causeOf, page, views } from "./run";
 import { isCurrent, onSelect, toggle } from "./selection";
 
 // A call, an assignment or a variable within a sentence. Brackets may nest twice.
@@ -42,6 +43,8 @@ export function enlivenFindings(): void {
       offerCopies(label.nextElementSibling);
   }
   document.querySelectorAll("#findings .finding").forEach((finding, at) => {
+    const { cause, where } = page.findings[at] ?? {};
+    if (!where && !views.samples.some((sample) => causeOf(sample.cause) === cause)) return;
     const selection = { kind: "finding", key: String(at + 1) } as const;
     const show = (): void => {
       toggle(selection);

@@ -39,10 +39,13 @@ export const frameKey = (frame: number): string =>
   frameAt(frame)[1] ? whereKey(whereOf(frame)) : "";
 export const frameLabel = (frame: number): string => whereLabel(whereOf(frame));
 
+export const withoutNamespace = (name: string): string =>
+  name.replace(/aten::(_scaled_dot_product_)?/g, "");
+
 /** With all of its shapes. */
 export function operatorName(row: number): string {
   const [name, , , isBackward] = operatorAt(row);
-  const brief = nameOf(name).replace(/^aten::(_scaled_dot_product_)?/, "");
+  const brief = withoutNamespace(nameOf(name));
   return isBackward && !/backward/i.test(brief) ? `${brief} (backward)` : brief;
 }
 

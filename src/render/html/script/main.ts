@@ -3,11 +3,20 @@
 import { button, html } from "./dom";
 import { enlivenFindings } from "./findings";
 import { flameView } from "./flame_view";
-import { duration, percent } from "./labels";
+import { bytes, duration, percent } from "./labels";
 import { memoryView } from "./memory_view";
 import { rooflineView } from "./roofline_view";
 import { views } from "./run";
-import { followAddress, isSelected, labelOf, onSelect, select, selected } from "./selection";
+import {
+  followAddress,
+  heldBy,
+  isSelected,
+  labelOf,
+  onSelect,
+  select,
+  selected,
+  selectedFinding,
+} from "./selection";
 import { sourceView } from "./source_view";
 import { tableView } from "./table_view";
 import { timelineView } from "./timeline_view";
@@ -28,8 +37,15 @@ function selectionStatus(): HTMLElement {
     status.replaceChildren();
     if (!selection) return;
     const ns = sumOf(views.samples.filter(isSelected), (sample) => sample.ns);
-    const amount = ns ? `${duration(ns)}, ${percent(ns / views.steady_ns)}` : "";
-    const clear = button("×", () => select(null), { "aria-label": "Clear the selection" });
+    const finding = selectedFinding();
+    const held = finding && heldBy(finding)?.bytes;
+    const time = ns ? `${duration(ns)}, ${percent(ns / views.steady_ns)}` : "";
+    const amount = held ? `${bytes(held)} on its line` : time;
+    const clearAndLeave = (): void => {
+      select(null);
+      document.querySelector<HTMLElement>("#views nav button")?.focus({ preventScroll: true });
+    };
+    const clear = button("×", clearAndLeave, { "aria-label": "Clear the selection" });
     status.append(html("b", {}, labelOf(selection)), html("small", {}, amount), clear);
   });
   addEventListener("keydown", (event) => {

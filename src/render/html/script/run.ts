@@ -74,6 +74,7 @@ interface Views {
     steps: Span[];
     windows: NamedSpan[];
     devices: Device[];
+    subject: number;
     notes: string[];
   };
   memory: { at_ns: number[]; layers: MemoryLayer[] };

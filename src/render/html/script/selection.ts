@@ -1,7 +1,15 @@
 // The one thing that is selected in every view. The page's address keeps it.
 
-import { baseName, frameKey, moduleParts, operatorKey, operatorName, whereKey } from "./labels";
-import { causeOf, framesOf, nameOf, originAt, page, views } from "./run";
+import {
+  baseName,
+  frameKey,
+  moduleParts,
+  operatorKey,
+  operatorName,
+  whereKey,
+  withoutNamespace,
+} from "./labels";
+import { causeOf, type Finding, framesOf, nameOf, originAt, page, views } from "./run";
 
 const KINDS = ["finding", "line", "operator", "module", "kernel", "cause"] as const;
 
@@ -34,7 +42,20 @@ function onLine(key: string): Test {
 export const modulePath = (path: string): string[] =>
   moduleParts(path).map((part) => part.replace(/ \(.*\)$/, ""));
 
-// Some causes own stretches of time, which several findings may share. A leak has only its line.
+/** Of a finding on memory: what the largest holder at the peak, or the leak's line, holds. */
+export function heldBy({ cause, where }: Finding): { key: string; bytes: number } | null {
+  if (cause !== "out-of-memory" && cause !== "memory-leak") return null;
+  const holders = page.at_peak.flatMap((one) =>
+    one.where ? [{ key: whereKey(one.where), bytes: one.bytes }] : [],
+  );
+  const key = cause === "memory-leak" && where ? whereKey(where) : (holders[0]?.key ?? "");
+  return { key, bytes: holders.reduce((sum, one) => sum + (one.key === key ? one.bytes : 0), 0) };
+}
+
+export const selectedFinding = (): Finding | undefined =>
+  current?.kind === "finding" ? page.findings[Number(current.key) - 1] : undefined;
+
+// Some causes own stretches of time, which several findings may share. A hang has only its line.
 function ofFinding(key: string): Test {
   const finding = page.findings[Number(key) - 1];
   if (!finding) return () => false;
@@ -54,7 +75,7 @@ function testOf({ kind, key }: Selection): Test {
       return onLine(key);
     case "operator": {
       const isIt = views.operators.map((_, at) =>
-        [operatorKey(at), operatorName(at)].includes(key),
+        [operatorKey(at), operatorName(at)].includes(withoutNamespace(key)),
       );
       return byOrigin((origin) => isIt[originAt(origin)[2]] ?? false);
     }
@@ -93,8 +114,9 @@ export function selectedLines(): Set<string> {
     total += sample.ns;
   }
   const lines = new Set([...times].filter(([, ns]) => ns >= 0.05 * total).map(([key]) => key));
-  const where = current?.kind === "finding" && page.findings[Number(current.key) - 1]?.where;
-  if (where) lines.add(whereKey(where));
+  const finding = selectedFinding();
+  if (finding?.where) lines.add(whereKey(finding.where));
+  if (finding) lines.add(heldBy(finding)?.key ?? "");
   if (current?.kind === "line") lines.add(current.key);
   lines.delete("");
   return lines;
@@ -102,7 +124,9 @@ export function selectedLines(): Set<string> {
 
 function apply(selection: Selection | null): void {
   current = selection;
-  test = selection && testOf(selection);
+  const finding = selectedFinding();
+  // A finding on memory says nothing of the time.
+  test = selection && !(finding && heldBy(finding)) ? testOf(selection) : null;
   for (const listener of listeners) listener();
 }
 

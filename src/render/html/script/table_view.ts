@@ -1,7 +1,7 @@
 // Tables that open from a module or a line to its operators, and from those to their kernels.
 
 import { button, choice, html, remark, view } from "./dom";
-import { duration, percent } from "./labels";
+import { duration, percent, withoutNamespace } from "./labels";
 import { originAt, page, views } from "./run";
 import { isCurrent, isSelected, onSelect, toggle } from "./selection";
 import {
@@ -54,7 +54,7 @@ class Table {
 
   set(path = this.path, search = this.search): void {
     [this.path, this.search] = [path, search];
-    const words = search.toLowerCase().split(/\s+/);
+    const words = withoutNamespace(search.toLowerCase()).split(/\s+/);
     const found = work.filter((sample) => {
       const text = path(sample).map((step) => `${step.label} ${step.detail ?? ""}`.toLowerCase());
       return words.every((word) => text.some((one) => one.includes(word)));
@@ -75,7 +75,8 @@ class Table {
       html("tbody", {}, ...rows),
     );
     const buttons = [...this.element.querySelectorAll("button")];
-    buttons.find((one) => one.dataset.key === focused)?.focus({ preventScroll: true });
+    const same = buttons.find((one) => one.dataset.key === focused);
+    if (focused) (same ?? buttons.at(-1))?.focus({ preventScroll: true });
   }
 
   private heading(column: Column | null): HTMLElement {

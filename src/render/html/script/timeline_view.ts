@@ -16,7 +16,9 @@ import {
 } from "./timeline_rows";
 
 const { devices, windows, end_ns: endNs } = views.timeline;
+const subject = devices[views.timeline.subject] ?? devices[0];
 const WHOLE: Span = { start: 0, end: Math.max(1, endNs) };
+const hasHung = page.findings.some((finding) => finding.cause === "hang");
 const LEAST_SPAN_NS = 2000;
 const MOST_LINKS = 200;
 
@@ -44,9 +46,12 @@ class Timeline {
   private isPaintDue = false;
 
   constructor() {
-    this.overview.rows = [phaseRow(), ...(this.gpus[0]?.rows.slice(0, 1) ?? [])];
+    this.overview.rows = [
+      phaseRow(),
+      ...(this.gpus.find((gpu) => gpu.device === subject)?.rows.slice(0, 1) ?? []),
+    ];
     this.overview.span = WHOLE;
-    this.showHostOf(devices[0]);
+    this.showHostOf(subject);
     this.show(windows[0] ? padded(windows[0]) : WHOLE);
   }
 
@@ -266,7 +271,7 @@ export function timelineView(): HTMLElement | string {
   if (devices.length > 1) {
     const names = devices.map((device) => device.name);
     const showHost = (name: string): void => timeline.showHostOf(devices[names.indexOf(name)]);
-    controls.append(html("small", {}, "Host of"), choice("Host", names, showHost));
+    controls.append(html("small", {}, "Host of"), choice("Host", names, showHost, subject?.name));
   }
   followPointer(timeline);
   followKeys(timeline);
@@ -296,6 +301,7 @@ export function timelineView(): HTMLElement | string {
       "The steps and gaps that the buttons name have every event. The rest is summarised, as how busy the GPU was and why it was idle.",
       "Stacks are sampled, and an operator spans the time before its launch.",
       page.is_recording ? "A launch may have the stack of the same launch in another step." : "",
+      hasHung ? "The timeline ends where the hang begins." : "",
       ...views.timeline.notes,
     ),
   );
