@@ -38,14 +38,18 @@ void sort_by_change(std::vector<RowPair<Row>>& changes) {
 int number_of(const StepLine& line) { return line.where ? line.where->line : 0; }
 
 // An edit moves the lines below it. So a function's lines are paired in their order, as a diff
-// would, by the operators that they call and then by their numbers.
+// would, by the operators that they call and then by their numbers. One that launches work is
+// never paired with one that does not.
 void align(std::span<const StepLine> before, std::span<const StepLine> after,
            std::vector<RowPair<StepLine>>& changes) {
   const auto likeness = [&](std::size_t one, std::size_t other) {
-    const bool has_same_number = number_of(before[one]) == number_of(after[other]);
-    const int by_operator = before[one].called ? 4 : 2;
-    return (before[one].called == after[other].called ? by_operator : 0) +
-           (has_same_number ? 1 : 0);
+    const StepLine& first = before[one];
+    const StepLine& second = after[other];
+    if ((first.gpu_ms > 0) != (second.gpu_ms > 0)) {
+      return 0;
+    }
+    return 1 + (first.called && first.called == second.called ? 4 : 0) +
+           (number_of(first) == number_of(second) ? 1 : 0);
   };
   std::vector best(before.size() + 1, std::vector<int>(after.size() + 1));
   for (std::size_t one = before.size(); one-- > 0;) {

@@ -13,7 +13,7 @@ namespace gpuscope::analysis::exploration {
 namespace {
 
 constexpr std::size_t kMostDevices = 8;
-constexpr std::size_t kMostEvents = 110'000;
+constexpr std::size_t kMostEvents = 75'000;
 constexpr std::size_t kMostSamples = 6000;
 
 }  // namespace

@@ -21,6 +21,8 @@ namespace explored = analysis::exploration;
 // Of `views` and `source`. Another page's are not taken over.
 constexpr std::string_view kPageSchema = "gpuscope-page/1";
 
+constexpr std::size_t kMostKernelFacts = 200;
+
 int cause_row(std::optional<analysis::Cause> cause) {
   return cause ? static_cast<int>(*cause) : -1;
 }
@@ -176,7 +178,8 @@ std::string embedded_json(const analysis::Diagnosis& diagnosis, const PageData& 
             {"of", identity_of(diagnosis)},
             {"source", data.source},
             {"findings", diagnosis.findings},
-            {"kernel_facts", rows_json(diagnosis.kernels, kernel_facts_json)},
+            {"kernel_facts",
+             rows_json(diagnosis.kernels_of_the_loop(kMostKernelFacts), kernel_facts_json)},
             {"at_peak", memory.at_peak},
             {"is_recording", diagnosis.recording.has_value()},
             {"remedies", remedies_json(diagnosis)}};

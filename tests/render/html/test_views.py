@@ -268,7 +268,7 @@ def test_a_huge_step_is_cut_and_says_so(gpuscope):
                 run.launch(f"kernel_{kernel % 7000}_{'x' * 300}", 3)
             run.wait()
     file = Path(analyzed(gpuscope, run.save()))
-    assert file.stat().st_size < 5_000_000
+    assert file.stat().st_size < 2_000_000
     views = data_on(file)["views"]
     assert "too many events" in views["timeline"]["notes"][0]
     assert "are summed" in views["notes"][0]
@@ -348,3 +348,14 @@ def test_operators_are_not_set_against_kernels(gpuscope):
     before, after = looping(named, steps=8).save("a.json"), looping(bare, steps=8).save("b.json")
     assert gpuscope.run("compare", before, after, "--out", "out").returncode == 0
     assert "one has its kernels alone" in Path("out/report.md").read_text()
+
+
+def test_a_line_that_calls_another_operator_now_is_still_paired(gpuscope):
+    def step(run, line, name, length_us):
+        with run.at(f"train.py({line}): step"):
+            run.op(name, "fp32[64,64]", length_us)
+
+    before = looping(step, 4, "softmax", 4000, steps=8).save("a.json")
+    after = looping(step, 5, "flash_attention", 1000, steps=8).save("b.json")
+    assert gpuscope.run("compare", before, after, "--out", "out").returncode == 0
+    assert "train.py:4 (step) → train.py:5 (step)" in Path("out/report.md").read_text()
