@@ -39,6 +39,7 @@ Document document_full_of(const std::string& name) {
       Timeline{1, {{name, {{0, 1, name, name}}}}},
       Trends{{name, name, name, name, name}, {{name, name, name, {{{}, name}}, name, name}}},
       Heatmap{{name}, {{name, {{name, name}}}}},
+      Code{{{1, name, true}}},
       chart};
   std::set<std::size_t> kinds;
   for (const Block& block : blocks) {
