@@ -167,6 +167,7 @@ def test_a_kernel_between_bursts_is_found_by_the_sensors(start):
     source = """
     while detachments() == 0:
         launch(b"work", 1)
+        wait()
     open("users", "w").write("busy 100")
     launch(b"spin", 1_000_000_000)
     while not query(None): pass  # guilty

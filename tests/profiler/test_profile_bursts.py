@@ -48,6 +48,7 @@ def test_a_rare_stall_between_bursts_is_found_from_the_log(gpuscope):
         done = detachments()
         while detachments() == done:
             launch(b"a", 1)
+            wait()  # A fast host would queue more than can drain, and CUPTI would stay attached.
         print(time.time() - origin_s)
         time.sleep(0.5)  # guilty
         print(time.time() - origin_s)
@@ -74,6 +75,7 @@ def test_another_thread_ends_a_burst_only_a_second_after_the_last_graph(gpuscope
         def help():
             while not detachments():
                 launch(b"copy", 1)
+                wait()
 
         start_s = time.monotonic()
         launch_graph(1, 10)

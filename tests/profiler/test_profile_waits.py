@@ -82,7 +82,9 @@ def test_an_event_of_an_earlier_burst_is_unknown(gpuscope):
     while detachments() < 2:
         launch(b"work", 1)
         stream_wait(SIDE_STREAM, 100)
+        wait()
     """
     diagnosed(gpuscope, script(source), env={"GPUSCOPE_BURST_DIVISOR": "100"})
-    streams = [stream for _, _, stream in described(exported(gpuscope, RECORDING))]
+    waits = described(exported(gpuscope, RECORDING))
+    streams = [stream for name, _, stream in waits if name == "Stream Wait Event"]
     assert (streams[0], streams[-1]) == (DEFAULT, UNKNOWN)
