@@ -17,13 +17,13 @@ add_custom_command(OUTPUT embedded.cpp DEPENDS ${embedded} ${embed} VERBATIM
 file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS analysis/compare/*.cpp base/output/*.cpp
   bench/compare/*.cpp bench/distributed/*.cpp bench/health/*.cpp bench/run/events.cpp
   bench/store/*.cpp render/*.cpp tune/*.cpp)
-list(FILTER cold_sources EXCLUDE REGEX "render/chrome_trace/|tune/sandbox/")
+list(FILTER cold_sources EXCLUDE REGEX "render/chrome_trace/|render/json/page_data|tune/sandbox/")
 list(REMOVE_ITEM core_sources ${cold_sources})
 add_library(gpuscope_cold OBJECT ${cold_sources})
 set_target_properties(gpuscope_cold PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(gpuscope_cold PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(gpuscope_cold
-  PRIVATE fmt::fmt nlohmann_json::nlohmann_json zlib-ng::zlib)
+  PRIVATE fmt::fmt nlohmann_json::nlohmann_json simdutf::simdutf zlib-ng::zlib)
 target_compile_options(gpuscope_cold PRIVATE -Og)
 gpuscope_compile_by_folder(gpuscope_cold)
 
@@ -63,7 +63,7 @@ add_executable(gpuscope ${cli_sources} ${CMAKE_CURRENT_BINARY_DIR}/cli11.cpp)
 target_compile_definitions(gpuscope PRIVATE CLI11_COMPILE)
 target_compile_options(gpuscope PRIVATE -Og)
 gpuscope_compile_by_folder(gpuscope)
-target_link_libraries(gpuscope PRIVATE gpuscope_core CLI11::CLI11)
+target_link_libraries(gpuscope PRIVATE gpuscope_core CLI11::CLI11 Threads::Threads)
 
 add_dependencies(product gpuscope)
 install(TARGETS gpuscope gpuscope_core RUNTIME_DEPENDENCY_SET bundled

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <future>
 #include <iterator>
 #include <utility>
 
@@ -13,7 +14,9 @@
 #include "analysis/other_processes.hpp"
 #include "analysis/rules/apply.hpp"
 #include "analysis/scope.hpp"
+#include "analysis/series.hpp"
 #include "analysis/summary.hpp"
+#include "analysis/time_samples.hpp"
 #include "analysis/trace/memory.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
@@ -33,6 +36,19 @@ std::optional<Limitation> unexplained_idle_time(const Summary& summary) {
       "See where the time went below, or open --export-trace's file in Perfetto"};
 }
 
+struct StepTables {
+  std::optional<PerStep> per_step;
+  std::vector<Block> typical_step;
+};
+
+// What no rule reads, and so can be worked out beside them.
+StepTables explore(const DeviceAnalysis& subject, exploration::Explorer& explorer) {
+  const std::vector<TimeSample> samples = time_samples(subject);
+  explorer.add_device(subject, /*is_subject=*/true);
+  explorer.add_samples(subject, samples);
+  return {per_step_table(subject, samples), typical_step(subject)};
+}
+
 }  // namespace
 
 Outcome diagnose(const trace::Trace& trace, const Bounds& bounds, const SavedCards& saved) try {
@@ -41,6 +57,10 @@ Outcome diagnose(const trace::Trace& trace, const Bounds& bounds, const SavedCar
                                [&](const DeviceAnalysis& one) { explorer.add_device(one); });
   const trace::Timeline* const timeline =
       trace.timelines.empty() ? nullptr : &trace.timelines[figures.timeline];
+  std::future<StepTables> explored;
+  if (figures.device && timeline != nullptr) {
+    explored = std::async([&] { return explore(*figures.device, explorer); });
+  }
   LogAnalysis logs = join_logs(trace.logs, bounds, timeline, std::move(figures.diagnosis));
   Diagnosis diagnosis = std::move(logs.diagnosis);
   diagnosis.summary.free_memory_bytes = free_memory_bytes(diagnosis.summary);
@@ -101,11 +121,14 @@ Outcome diagnose(const trace::Trace& trace, const Bounds& bounds, const SavedCar
   diagnosis.warnings = std::move(warnings);
   add_completeness(trace, diagnosis);
 
+  if (explored.valid()) {
+    StepTables tables = explored.get();
+    diagnosis.per_step = std::move(tables.per_step);
+    diagnosis.typical_step = std::move(tables.typical_step);
+  }
   Outcome outcome{with_other_processes(std::move(diagnosis), sharing.others, late_share),
                   figures.timeline};
   if (figures.device && timeline != nullptr) {
-    explorer.add_device(*figures.device, /*is_subject=*/true);
-    explorer.add_samples(*figures.device, figures.samples);
     outcome.steps = std::move(figures.device->steady.steps);
     outcome.slices = std::move(figures.device->attribution.slices);
   }

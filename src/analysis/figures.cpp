@@ -68,10 +68,7 @@ void describe_device(const std::vector<trace::GpuLog>& logs, const Bounds& bound
   diagnosis.step = part.step;
   diagnosis.summary = summary_of(analysis);
   add_operator_tables(analysis, diagnosis);
-  figures.samples = time_samples(analysis);
-  diagnosis.per_step = per_step_table(analysis, figures.samples);
   diagnosis.series = utilization_over_time(analysis);
-  diagnosis.typical_step = typical_step(analysis);
   if (timeline.recorded && is_in_bursts(timeline)) {
     BetweenBursts between = look_between_bursts(analysis, *timeline.recorded, logs, bounds);
     steady.to_s = steady.from_s + between.loop_s;
@@ -141,7 +138,9 @@ Figures figures_of_timelines(const trace::Trace& trace, const Bounds& bounds,
                            &trace::Activity::device);
     for (const int device : devices) {
       open(at, device);
-      on_device(*figures.device);
+      if (trace.timelines.size() > 1 || devices.size() > 1) {
+        on_device(*figures.device);
+      }
       ranks.push_back(summarize_rank(*figures.device, at));
       figures.diagnosis.devices.push_back(ranks.back().use);
     }

@@ -10,7 +10,6 @@
 
 #include "analysis/device_analysis.hpp"
 #include "analysis/phases/rare_stalls.hpp"
-#include "analysis/time_samples.hpp"
 
 namespace gpuscope::analysis {
 
@@ -24,10 +23,9 @@ struct Figures {
   double most_straggler_speedup = HUGE_VAL;
   bool shows_the_gpu = true;
   std::optional<RareStalls> rare_stalls;
-  std::vector<TimeSample> samples;
 };
 
-// Sees each device of a timeline, while it is in memory.
+// Where there are several devices, sees each while it is in memory.
 using OnDevice = std::function<void(const DeviceAnalysis&)>;
 
 // Throws UsageError for bounds outside the capture.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <vector>
 
 #include "analysis/graph/graph.hpp"
@@ -29,6 +30,7 @@ struct IndexedTimeline {
   Stacks stacks;
   RequestWaits requests;
   Kernels kernels;
+  std::future<Graph> unmarked_graph;  // Built while the operators are found.
   Operators operators;
   Setup setup;
 };

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <future>
+
 #include "base/output/secrets.hpp"
 #include "base/text.hpp"
 #include "render/documents/diagnosis_page.hpp"
@@ -17,10 +19,11 @@ void report_diagnosis(const analysis::Outcome& outcome, const analysis::SourceCo
                       const std::filesystem::path& folder, const OutputFlags& flags,
                       Console& console) {
   const analysis::Diagnosis& diagnosis = outcome.diagnosis;
+  std::future<render::Document> page = std::async([&] { return page_of(outcome, source); });
   const std::string json = render::to_json(diagnosis);
   save_report(
-      folder, json, page_of(outcome, source),
-      [&] { print_diagnosis(diagnosis, json, flags, console); }, flags, console);
+      folder, json, page.get(), [&] { print_diagnosis(diagnosis, json, flags, console); }, flags,
+      console);
 }
 
 // The program's own output may have left a line open, as a progress bar does.

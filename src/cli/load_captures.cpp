@@ -11,6 +11,7 @@
 #include "base/errors.hpp"
 #include "base/on_exit.hpp"
 #include "base/os/clock.hpp"
+#include "base/os/pages.hpp"
 #include "base/text.hpp"
 
 namespace gpuscope::cli {
@@ -45,6 +46,7 @@ trace::Progress progress_on(Console& console) {
 
 trace::Trace load_captures(const std::vector<std::filesystem::path>& files,
                            const std::string& columns, Console& console) {
+  os::grow_heap_in_large_steps();
   const OnExit clear_line([&] { console.clear_progress(); });
   return analysis::without_recorder_cost(
       analysis::before_hang(trace::load(files, {columns_of(columns), progress_on(console)})));

@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "analysis/source/excerpts.hpp"
 #include "base/output/results_folder.hpp"
 #include "base/output/saved_kind.hpp"
 #include "bench/fleet/freshness.hpp"
@@ -63,7 +64,7 @@ render::Document document_for(const analysis::Diagnosis& diagnosis,
     return render::document_of(diagnosis, render::Extent::full());
   }
   if (arguments.no_source) {
-    data->source = {.remark = "The source was left out, by --no-source."};
+    data->source = analysis::withheld_source();
   }
   return render::page_of(diagnosis, *data);
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analysis/exploration/tracks.hpp"
 #include "analysis/phases/recorder_cost.hpp"
@@ -43,7 +44,8 @@ void Explorer::add_device(const DeviceAnalysis& analysis, bool is_subject) {
   const trace::Timeline& own = analysis.timeline();
   Timeline& timeline = exploration_.timeline;
   const std::size_t room = kMostDevices - (device_count_ > kMostDevices && !is_subject ? 1 : 0);
-  if (timeline.devices.size() >= room || !added_.insert({&own, analysis.device}).second) {
+  if (timeline.devices.size() >= room ||
+      !places_.try_emplace({&own, analysis.device}, timeline.devices.size()).second) {
     return;
   }
   if (first_ == nullptr) {
@@ -124,9 +126,7 @@ void Explorer::add_samples(const DeviceAnalysis& subject, std::span<const TimeSa
         fmt::format("The lightest {} of lines, operators and kernels are summed, with no place.",
                     counted(std::ssize(samples) - std::ptrdiff_t{kMostSamples}, "combination")));
   }
-  const std::vector<Device>& devices = exploration_.timeline.devices;
-  exploration_.timeline.subject = static_cast<std::size_t>(
-      std::ranges::find(devices, device_name(subject), &Device::name) - devices.begin());
+  exploration_.timeline.subject = places_.at({&timeline, subject.device});
   if (device_count_ > 1) {
     exploration_.notes.push_back(
         fmt::format("The source, the flame graph, the roofline and the tables are of {} alone.",

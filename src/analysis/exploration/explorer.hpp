@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 #include <span>
 #include <utility>
 #include <vector>
@@ -40,7 +40,8 @@ class Explorer {
   bool has_ranks_ = false;
   const trace::Timeline* first_ = nullptr;
   std::vector<Window> windows_;
-  std::set<std::pair<const trace::Timeline*, int>> added_;
+  std::map<std::pair<const trace::Timeline*, int>, std::size_t>
+      places_;  // Among the devices drawn.
   bool has_cut_a_window_ = false;
   bool has_other_clock_ = false;
 };

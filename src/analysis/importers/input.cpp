@@ -195,7 +195,12 @@ Input::Input(const std::filesystem::path& file, const Progress& progress)
 
 void Input::fill_head() {
   // A program's own output may fill much of this before a profiler's table starts.
-  while (std::ssize(head_) < 4 * kMiB && source_->append_to(head_)) {
+  const auto tells_its_format = [&] {
+    return head_.starts_with(kGzipMark) ||
+           (head_.starts_with('{') &&
+            contains_any(std::string_view(head_).substr(0, kPieceBytes), {R"("traceEvents":)"}));
+  };
+  while (std::ssize(head_) < 4 * kMiB && source_->append_to(head_) && !tells_its_format()) {
   }
 }
 
@@ -211,7 +216,7 @@ bool Input::append_to(std::string& bytes) {
     return true;
   }
   // For what readers keep besides records: names, stacks, or the whole file.
-  constexpr std::int64_t kPiecesBetweenChecks = 16;
+  constexpr std::int64_t kPiecesBetweenChecks = 64;
   constexpr std::int64_t kSpareBytes = 128 * kMiB;
   if (++pieces_ % kPiecesBetweenChecks == 0) {
     require_memory(kSpareBytes);

@@ -1,6 +1,7 @@
 #include "analysis/lines/stacks.hpp"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "analysis/lines/user_code.hpp"
@@ -66,10 +67,7 @@ Hint hint_named(std::string_view name, trace::FrameKind kind, std::string_view f
 }
 
 Stacks::Stacks(const trace::Timeline& timeline)
-    : timeline_(&timeline),
-      threads_(timeline.threads.size()),
-      hints_(timeline.names.size()),
-      last_looks_(timeline.threads.size()) {
+    : timeline_(&timeline), threads_(timeline.threads.size()), hints_(2 * timeline.names.size()) {
   if (timeline.recorded) {
     recorded_.emplace(timeline, *timeline.recorded);
   }
@@ -117,7 +115,10 @@ std::vector<const Range*> Stacks::ranges_at(std::uint32_t thread, trace::Ns time
   const auto start_of = [&](const Entry& entry) { return timeline_->ranges[entry.range].start_ns; };
   // Most looks come just after the last one, and a search of all would miss the cache at each step.
   constexpr std::ptrdiff_t kNearEntries = 32;
-  auto low = entries.begin() + last_looks_[thread];
+  // Only a guess, so threads of a capture may share one.
+  thread_local std::array<std::ptrdiff_t, 16> last_looks{};
+  std::ptrdiff_t& last_look = last_looks.at(thread % last_looks.size());
+  auto low = entries.begin() + std::min(last_look, std::ssize(entries));
   auto high = low + std::min(kNearEntries, entries.end() - low);
   if ((low != entries.begin() && start_of(low[-1]) > time_ns) ||
       (high != entries.end() && start_of(*high) <= time_ns)) {
@@ -125,7 +126,7 @@ std::vector<const Range*> Stacks::ranges_at(std::uint32_t thread, trace::Ns time
     high = entries.end();
   }
   const auto later = std::ranges::upper_bound(low, high, time_ns, {}, start_of);
-  last_looks_[thread] = later - entries.begin();
+  last_look = later - entries.begin();
   std::vector<const Range*> stack;
   // Ranges that never close would make each look as long as the capture.
   constexpr int kDeepest = 2000;
@@ -169,13 +170,17 @@ Hint Stacks::hint_of(const Range& range) const {
                ? Hint::compiling
                : Hint::profiling;
   }
-  std::optional<Hint>& hint = hints_[range.name];
-  if (!hint) {
-    const trace::Names& names = timeline_->names;
-    const trace::Frame& frame = timeline_->frames[range.frame()];
-    hint = hint_named(names[range.name], frame.kind, names[frame.file], names[frame.function]);
+  std::atomic<std::uint8_t>& known =
+      hints_[2 * std::size_t{range.name} + (range.frame() != 0 ? 1 : 0)];
+  if (const std::uint8_t hint = known.load(std::memory_order_relaxed); hint != 0) {
+    return static_cast<Hint>(hint - 1);
   }
-  return *hint;
+  const trace::Names& names = timeline_->names;
+  const trace::Frame& frame = timeline_->frames[range.frame()];
+  const Hint hint =
+      hint_named(names[range.name], frame.kind, names[frame.file], names[frame.function]);
+  known.store(static_cast<std::uint8_t>(hint) + 1, std::memory_order_relaxed);
+  return hint;
 }
 
 Hint Stacks::hint_of(const std::vector<const Range*>& stack) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -35,7 +36,7 @@ enum class Hint : std::uint8_t {
 Hint hint_named(std::string_view name, trace::FrameKind kind, std::string_view file,
                 std::string_view function);
 
-// Answers what a host thread was doing at a moment.
+// Answers what a host thread was doing at a moment. Several threads may ask at once.
 class Stacks {
  public:
   struct Weighted {
@@ -85,8 +86,8 @@ class Stacks {
   std::optional<RecordedLines> recorded_;
   std::vector<std::vector<Entry>> threads_;
   std::vector<std::uint32_t> python_threads_;
-  mutable std::vector<std::optional<Hint>> hints_;
-  mutable std::vector<std::ptrdiff_t> last_looks_;  // For each thread, a place in its entries.
+  // For each name, as a frame's and as another range's: its hint plus one, once that is known.
+  mutable std::vector<std::atomic<std::uint8_t>> hints_;
 };
 
 }  // namespace gpuscope::analysis

@@ -18,11 +18,6 @@ namespace gpuscope::os {
 
 namespace {
 
-bool has_ended(int pid, int thread) {
-  const char state = thread_state(pid, thread).value_or('X');
-  return state == 'Z' || state == 'X';
-}
-
 // The status of the thread's stop; none if it has ended instead. It polls, because a main thread
 // that ends before the others gives a blocking wait nothing to report. It has no deadline, because
 // a thread that is let go before it has stopped could still see EINTR.
@@ -113,7 +108,6 @@ std::optional<int> stop_briefly(int pid, std::span<const int> threads,
 
 #else
 
-// Elsewhere the kernel has settled on EINTR before a tracer can step in.
 bool survives_a_stop(long /*system_call*/) { return false; }
 
 bool is_cut_short_by_a_stop(long /*system_call*/) { return true; }

@@ -91,6 +91,11 @@ std::vector<int> threads_of(int pid) {
   return threads;
 }
 
+bool has_ended(int pid, int thread) {
+  const char state = thread_state(pid, thread).value_or('X');
+  return state == 'Z' || state == 'X';
+}
+
 std::optional<char> thread_state(int pid, int thread) {
   const std::optional<Stat> stat =
       parse_stat(read_small_proc_file(fmt::format("/proc/{}/task/{}/stat", pid, thread)));

@@ -38,6 +38,9 @@ std::vector<int> threads_of(int pid);
 // None if the process has no such thread.
 std::optional<char> thread_state(int pid, int thread);
 
+// Also true of one that only waits for its parent to take its status.
+bool has_ended(int pid, int thread);
+
 ThreadActivity thread_activity(int pid, int thread);
 
 // Since it started.

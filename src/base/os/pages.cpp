@@ -33,4 +33,13 @@ void keep_freed_memory() {
   // NOLINTEND(concurrency-mt-unsafe)
 }
 
+void grow_heap_in_large_steps() {
+  // Only advice. Setting one of these stops glibc from adapting the others.
+  // NOLINTBEGIN(concurrency-mt-unsafe)
+  ::mallopt(M_TOP_PAD, static_cast<int>(4 * kMiB));
+  ::mallopt(M_MMAP_THRESHOLD, static_cast<int>(16 * kMiB));
+  ::mallopt(M_TRIM_THRESHOLD, static_cast<int>(32 * kMiB));
+  // NOLINTEND(concurrency-mt-unsafe)
+}
+
 }  // namespace gpuscope::os

@@ -17,4 +17,7 @@ std::shared_ptr<void> map_pages(std::int64_t bytes);
 // fresh pages in takes longer than the checks that fill them.
 void keep_freed_memory();
 
+// Has the heap grow and shrink in large steps, for work that makes millions of small records.
+void grow_heap_in_large_steps();
+
 }  // namespace gpuscope::os

@@ -20,10 +20,7 @@
 namespace gpuscope::launcher {
 namespace {
 
-bool is_running(int process) {
-  const char state = os::thread_state(process, process).value_or('X');
-  return state != 'Z' && state != 'X';
-}
+bool is_running(int process) { return !os::has_ended(process, process); }
 
 // The driver starts threads of its own, which a forked worker does not inherit.
 bool has_started_cuda(int process) {

@@ -2,105 +2,24 @@
 // events mean.
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
+#include <array>
 #include <future>
 
 #include "analysis/importers/chrome/exported_run.hpp"
+#include "analysis/importers/chrome/json_events.hpp"
 #include "analysis/importers/chrome/json_pieces.hpp"
 #include "analysis/importers/chrome/merged_ranks.hpp"
 #include "analysis/importers/chrome/xla.hpp"
 #include "analysis/importers/importers.hpp"
+#include "base/on_exit.hpp"
 #include "base/output/files.hpp"
 #include "base/text.hpp"
 
 namespace gpuscope::trace {
 namespace {
 
-namespace json = simdjson::ondemand;
-
-std::string_view text_of(json::value value) {
-  const std::string_view token = value.raw_json_token();
-  if (token.starts_with('"')) {
-    // Most strings have no escapes, and need no copy.
-    if (token.find('\\') == std::string_view::npos) {
-      return token.substr(1, token.rfind('"') - 1);
-    }
-    return value.get_string(true).value();
-  }
-  return token.starts_with('[') || token.starts_with('{') ? value.raw_json().value()
-                                                          : trimmed(token);
-}
-
-bool is_object(json::value& value) { return value.raw_json_token().starts_with('{'); }
-
-void read_arguments(json::value value, Arguments& arguments) {
-  if (is_object(value)) {
-    for (json::field field : value.get_object()) {
-      const std::string_view key = field.escaped_key();
-      arguments.add(key, text_of(field.value()));
-    }
-  }
-}
-
-// These repeat what the correlations say, and are a quarter of a PyTorch trace's events.
-bool is_launch_flow(const Event& event) {
-  return event.category == "ac2g" || event.category == "async";
-}
-
-void read_event(json::value value, Event& event) {
-  // They are parsed last, since a launch flow needs none.
-  std::string_view process = "0";
-  std::string_view thread = "0";
-  std::string_view start;
-  std::string_view length = "0";
-  event.arguments.clear();
-  event = {.arguments = std::move(event.arguments)};
-  for (json::field field : value.get_object()) {
-    const std::string_view key = field.escaped_key();
-    if (key == "args") {
-      // Those of a Python function only number it and its caller.
-      if (event.category != "python_function") {
-        read_arguments(field.value(), event.arguments);
-      }
-      continue;
-    }
-    const std::string_view text = text_of(field.value());
-    if (key == "ph") {
-      event.phase = text.empty() ? '\0' : text.front();
-    } else if (key == "cat") {
-      event.category = text;
-      if (is_launch_flow(event)) {
-        return;
-      }
-    } else if (key == "name") {
-      event.name = text;
-    } else if (key == "pid") {
-      process = text;
-    } else if (key == "tid") {
-      thread = text;
-    } else if (key == "ts") {
-      start = text;
-    } else if (key == "dur" && text != "null") {
-      length = text;
-    } else if (key == "id") {
-      event.id = text;
-    }
-  }
-  event.process = track_number(process);
-  if (const std::size_t space = process.rfind(' '); space != std::string_view::npos) {
-    event.label = process.substr(0, space);
-  }
-  event.thread = track_number(thread);
-  const std::optional<Ns> start_ns = parse_microseconds(start);
-  const std::optional<Ns> length_ns = parse_microseconds(length);
-  if (start_ns && length_ns) {
-    event.span = {*start_ns, *start_ns + *length_ns};
-  }
-}
-
-class ChromeReader {
- public:
+struct ChromeReader {
   void read_member(std::string_view key, std::string_view value) {
     if (key == "baseTimeNanoseconds") {
       base_time_ns = parse_integer(trimmed(value));
@@ -109,31 +28,19 @@ class ChromeReader {
     if (!is_devices && (key != "distributedInfo" || !value.starts_with('{'))) {
       return;
     }
-    std::string text = is_devices ? std::string(value) : fmt::format("[{}]", value);
-    json::document document = parse(text);
-    for (const json::value element : document.get_array()) {
-      Arguments facts;
-      read_arguments(element, facts);
+    const auto add = [&](const Arguments& facts) {
       is_devices ? kineto.add_device(facts) : kineto.add_job(facts);
+    };
+    if (!JsonEvents::parse_objects(is_devices ? std::string(value) : fmt::format("[{}]", value),
+                                   add)) {
+      throw Error(fmt::format("its {} is not valid JSON; export it again", key));
     }
   }
 
-  void read_events(JsonBatch& batch) {
-    std::size_t done = 0;
-    try {
-      read_array(batch.text, done);
-    } catch (const simdjson::simdjson_error&) {
-      // One bad event must not cost its neighbours.
-      for (std::size_t at = done; at + 1 < batch.seams.size(); ++at) {
-        std::string one = fmt::format(
-            "[{}]",
-            batch.text.substr(batch.seams[at] + 1, batch.seams[at + 1] - batch.seams[at] - 1));
-        try {
-          read_array(one, done);
-        } catch (const simdjson::simdjson_error&) {
-          ++invalid_events;
-        }
-      }
+  void read_events(const JsonEvents& parsed) {
+    invalid_events += parsed.invalid();
+    for (const Event& event : parsed.events()) {
+      event.category.empty() && event.name != "[memory]" ? xla.add(event) : kineto.add(event);
     }
   }
 
@@ -141,61 +48,49 @@ class ChromeReader {
   std::optional<Ns> base_time_ns;
   MergedRanks kineto;
   XlaReader xla;
-
- private:
-  void read_array(std::string& text, std::size_t& done) {
-    json::document document = parse(text);
-    for (json::value element : document.get_array()) {
-      if (is_object(element)) {
-        read_event(element, event_);
-        event_.category.empty() && event_.name != "[memory]" ? xla.add(event_) : kineto.add(event_);
-      }
-      ++done;
-    }
-  }
-
-  json::document parse(std::string& text) {
-    if (!simdjson::validate_utf8(text)) {
-      std::ranges::replace_if(
-          text, [](char byte) { return static_cast<std::uint8_t>(byte) >= 0x80; }, '?');
-    }
-    text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
-    auto document = parser_.iterate(text.data(), text.size(), text.capacity());
-    // Otherwise sound events would be left out as invalid.
-    if (document.error() == simdjson::MEMALLOC) {
-      throw std::bad_alloc();
-    }
-    return std::move(document).value();
-  }
-
-  json::parser parser_;
-  Event event_;
 };
 
-// One batch is parsed on a second thread while this one unzips and cuts the next.
+// While this thread unzips and cuts batches, each is parsed on a thread of its own, which then
+// waits for its turn to add the events.
 JsonEnding read_pieces(Input& input, ChromeReader& reader) {
-  JsonBatch in_hand;
-  std::future<void> parsing;
-  const auto catch_up = [&] {
-    if (parsing.valid()) {
-      parsing.get();
+  struct Slot {
+    JsonBatch batch;
+    JsonEvents parsed;
+    std::shared_future<void> done;
+  };
+  std::array<Slot, 4> slots;
+  std::size_t count = 0;
+  std::shared_future<void> latest;
+  const auto await = [](const std::shared_future<void>& done) {
+    if (done.valid()) {
+      done.get();
     }
   };
-  const auto read_member = [&](std::string_view key, std::string_view value) {
-    catch_up();
-    try {
-      reader.read_member(key, value);
-    } catch (const simdjson::simdjson_error&) {
-      throw Error(fmt::format("its {} is not valid JSON; export it again", key));
+  const OnExit join([&] {
+    for (const Slot& slot : slots) {
+      if (slot.done.valid()) {
+        slot.done.wait();
+      }
     }
+  });
+  const auto read_member = [&](std::string_view key, std::string_view value) {
+    await(latest);
+    reader.read_member(key, value);
   };
   const auto read_events = [&](JsonBatch& batch) {
-    catch_up();
-    std::swap(in_hand, batch);
-    parsing = std::async([&] { reader.read_events(in_hand); });
+    Slot& slot = slots.at(count++ % slots.size());
+    await(slot.done);
+    std::swap(slot.batch, batch);
+    latest = slot.done = std::async([&slot, &reader, await, earlier = latest]() mutable {
+      // Taken out, or each task would keep all before it alive.
+      const std::shared_future<void> before = std::move(earlier);
+      slot.parsed.parse(slot.batch);
+      await(before);
+      reader.read_events(slot.parsed);
+    });
   };
   const JsonEnding ending = cut_into_pieces(input, {read_member, read_events});
-  catch_up();
+  await(latest);
   return ending;
 }
 

@@ -203,7 +203,7 @@ class Cutter {
 
   bool read_events() {
     // Small enough to stay in the processor's cache while it is parsed.
-    constexpr std::size_t kBatchBytes = 512 * kKiB;
+    constexpr std::size_t kBatchBytes = 256 * kKiB;
     ending_.has_events = true;
     ++at_;
     std::optional<char> next = peek();

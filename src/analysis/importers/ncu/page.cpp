@@ -138,8 +138,8 @@ std::string_view average_among(std::string_view values) {
 }  // namespace
 
 bool NcuPage::is_in(std::string_view head) {
-  return contains_any(head, {"Section: ", "Metric Name", "gpu__time_duration", " Duration "}) &&
-         !contains_any(head, {R"("traceEvents")"}) &&
+  return !contains_any(head, {R"("traceEvents")"}) &&
+         contains_any(head, {"Section: ", "Metric Name", "gpu__time_duration", " Duration "}) &&
          has_line(head, {")x(", ", Context ", ", Block Size "},
                   [](std::string_view line) { return ncu_heading_of(line).has_value(); });
 }
