@@ -64,11 +64,12 @@ find_program(PATCHELF patchelf REQUIRED)
 find_library(DW_LIBRARY dw REQUIRED)
 find_library(ELF_LIBRARY elf REQUIRED)
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
-find_path(NVML_INCLUDE_DIR nvml.h REQUIRED
-  PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
+# For x86-64, for Arm servers, and for Jetsons before CUDA 13.
+set(cuda_headers
+  include targets/x86_64-linux/include targets/sbsa-linux/include targets/aarch64-linux/include)
+find_path(NVML_INCLUDE_DIR nvml.h REQUIRED PATH_SUFFIXES ${cuda_headers})
 
-find_path(CUPTI_INCLUDE_DIR cupti.h REQUIRED HINTS ${CUPTI_ROOT}
-  PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
+find_path(CUPTI_INCLUDE_DIR cupti.h REQUIRED HINTS ${CUPTI_ROOT} PATH_SUFFIXES ${cuda_headers})
 
 add_subdirectory(src/timer)
 if(GPUSCOPE_PYTHON)

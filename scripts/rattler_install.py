@@ -8,10 +8,16 @@ import rattler
 
 
 async def create(prefix: str, specs: list[str]) -> None:
+    platform = rattler.Platform(os.environ.get("CONDA_SUBDIR") or str(rattler.Platform.current()))
     records = await rattler.solve(
-        ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
+        ["conda-forge"],
+        specs,
+        platforms=[platform, "noarch"],
+        virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
+    await rattler.install(
+        records, target_prefix=prefix, platform=platform, show_progress=sys.stderr.isatty()
+    )
 
 
 if __name__ == "__main__":

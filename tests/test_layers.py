@@ -50,3 +50,11 @@ def test_every_include_points_down():
 def test_the_analysis_the_benchmark_and_the_timer_stay_apart():
     tops = ((x.split("/")[0], header.split("/")[0], x, header) for x, header in includes())
     assert [x[2:] for x in tops if x[0] != x[1] and {x[0], x[1]} <= APART] == []
+
+
+def test_code_for_one_processor_is_in_the_files_that_the_docs_name():
+    sign = re.compile(r"__x86_64__|__aarch64__|__SSE|__AVX|__ARM_|intrin\.h|arm_neon|__builtin_cpu")
+    files = [x for x in SOURCES.rglob("*.?pp") if sign.search(x.read_text())]
+    section = (ROOT / "docs/architecture.md").read_text().split("## Processors")[1].split("\n## ")[0]
+    named = re.findall(r"^\| `([^`]+)`", section, re.MULTILINE)
+    assert sorted(x.relative_to(SOURCES).as_posix() for x in files) == sorted(named)

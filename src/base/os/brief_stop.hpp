@@ -6,14 +6,9 @@
 #include <optional>
 #include <span>
 
-// Stops another process's threads for a moment, in a way that it does not notice.
+// Stops another process's threads for a moment, in a way that it does not notice. It needs
+// kCanStopThreads.
 namespace gpuscope::os {
-
-#ifdef __x86_64__
-inline constexpr bool kCanStopThreads = true;
-#else
-inline constexpr bool kCanStopThreads = false;
-#endif
 
 // By DWARF's numbers for x86-64.
 using Registers = std::array<std::uint64_t, 17>;

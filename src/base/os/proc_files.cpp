@@ -48,7 +48,7 @@ bool ThreadActivity::reads_standard_input() const {
 
 bool ThreadActivity::waits_for_sockets() const {
   const auto is_in = [&](long call) { return blocked && blocked->system_call == call; };
-#ifdef __x86_64__
+#ifdef SYS_poll
   if (is_in(SYS_epoll_wait) || is_in(SYS_poll) || is_in(SYS_select)) {
     return true;
   }

@@ -4,19 +4,10 @@
 #include <ranges>
 
 #include "base/os/other_process.hpp"
+#include "base/os/processor.hpp"
 #include "profiler/stacks/own/depth.hpp"
 
 namespace gpuscope::stacks {
-namespace {
-
-// A pthread_t is the address of glibc's record of the thread, which holds the kernel's id here.
-#ifdef __x86_64__
-constexpr std::size_t kKernelIdInPthread = 0x2D0;
-#else
-constexpr std::size_t kKernelIdInPthread = 0xD0;
-#endif
-
-}  // namespace
 
 PythonSampler::PythonSampler(int pid, const PythonLayout& layout)
     : pid_(pid),
@@ -31,7 +22,7 @@ void PythonSampler::forget_replaced_codes(const std::vector<PythonThread*>& thre
   Footprint expected;
   for (const PythonThread* thread : threads) {
     // kernel_id() comes next, and this saves it a call.
-    if (const Address id = thread->id + kKernelIdInPthread; layout_.thread.id_is_pthread) {
+    if (const Address id = thread->id + os::kKernelIdInPthread; layout_.thread.id_is_pthread) {
       expected.push_back({id, id + sizeof(int)});
     }
     for (const Call& call : thread->calls) {
@@ -121,7 +112,7 @@ std::optional<int> PythonSampler::kernel_id(const PythonThread& thread) {
   if (!layout_.thread.id_is_pthread) {
     return static_cast<int>(thread.id);
   }
-  const int id = peek<int>(memory_, thread.id + kKernelIdInPthread);
+  const int id = peek<int>(memory_, thread.id + os::kKernelIdInPthread);
   if (memory_.has_failed() || id <= 0) {
     return std::nullopt;
   }

@@ -9,6 +9,7 @@
 
 #include "base/os/clock.hpp"
 #include "base/os/other_process.hpp"
+#include "base/os/processor.hpp"
 #include "profiler/stacks/find_python.hpp"
 #include "profiler/stacks/native_sampler.hpp"
 #include "profiler/stacks/python_sampler.hpp"

@@ -157,9 +157,9 @@ bool JsonEvents::parse_objects(std::string array,
   Parser parser;
   Texts unescaped;
   json::document document = parser.parse(array);
-  for (const json::value element : document.get_array()) {
+  for (auto element : document.get_array()) {
     Arguments facts;
-    read_arguments(element, facts, unescaped);
+    read_arguments(element.value(), facts, unescaped);
     take(facts);
   }
   return true;

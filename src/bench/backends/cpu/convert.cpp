@@ -2,12 +2,9 @@
 
 #include <bit>
 
+#include "bench/backends/cpu/intrinsics.hpp"
 #include "bench/backends/cpu/parallel.hpp"
 #include "bench/backends/vectorized.hpp"
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
 
 namespace gpuscope::cpu {
 namespace {
@@ -28,33 +25,10 @@ GPUSCOPE_VECTORIZED void narrow_bf16(const float* in, std::uint16_t* out, Range 
   }
 }
 
-#ifdef __x86_64__
-constexpr std::int64_t kLanes = 8;
-
-// These two do the whole vectors at the start of `range`, and take them off it.
-__attribute__((target("f16c"))) void widen_vectors(const std::uint16_t* in, float* out,
-                                                   Range& range) {
-  for (; range.begin + kLanes <= range.end; range.begin += kLanes) {
-    const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(in + range.begin));
-    _mm256_storeu_ps(out + range.begin, _mm256_cvtph_ps(halves));
-  }
-}
-
-__attribute__((target("f16c"))) void narrow_vectors(const float* in, std::uint16_t* out,
-                                                    Range& range) {
-  for (; range.begin + kLanes <= range.end; range.begin += kLanes) {
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(out + range.begin),
-                     _mm256_cvtps_ph(_mm256_loadu_ps(in + range.begin), _MM_FROUND_TO_NEAREST_INT));
-  }
-}
-#endif
-
 void widen_fp16(const std::uint16_t* in, float* out, Range range) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("f16c")) {
-    widen_vectors(in, out, range);
+  if (const auto vectors = intrinsics().widen_fp16) {
+    vectors(in, out, range);
   }
-#endif
   for (std::int64_t i = range.begin; i < range.end; ++i) {
     out[i] =
         static_cast<float>(decode(ElementType::fp16, reinterpret_cast<const std::byte*>(in + i)));
@@ -62,11 +36,9 @@ void widen_fp16(const std::uint16_t* in, float* out, Range range) {
 }
 
 void narrow_fp16(const float* in, std::uint16_t* out, Range range) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("f16c")) {
-    narrow_vectors(in, out, range);
+  if (const auto vectors = intrinsics().narrow_fp16) {
+    vectors(in, out, range);
   }
-#endif
   for (std::int64_t i = range.begin; i < range.end; ++i) {
     encode(ElementType::fp16, in[i], reinterpret_cast<std::byte*>(out + i));
   }

@@ -187,8 +187,8 @@ Kernel packed_kernel(const op::Gemm& gemm) {
           }};
 }
 
-#ifdef __x86_64__
 // A tile takes three quarters of the registers, and the operands the rest.
+#ifdef __x86_64__
 struct Avx512Unit {
   using Vector [[gnu::vector_size(64), gnu::may_alias]] = double;
   static constexpr const char* kName = "gpuscope packed matmul, AVX-512";
@@ -210,11 +210,20 @@ struct Avx2Unit {
     multiply_tile<Avx2Unit>(tile);
   }
 };
+#else
+struct NeonUnit {
+  using Vector [[gnu::vector_size(16), gnu::may_alias]] = double;
+  static constexpr const char* kName = "gpuscope packed matmul, Neon";
+  static constexpr std::int64_t kRows = 6;
+  static constexpr std::int64_t kColumns = 8;
+  static constexpr std::int64_t kBlockColumns = 12 * kColumns;
+  static void multiply(const PanelPair& tile) { multiply_tile<NeonUnit>(tile); }
+};
 #endif
 
 }  // namespace
 
-std::vector<Kernel> fp64_kernels([[maybe_unused]] const op::Gemm& gemm) {
+std::vector<Kernel> fp64_kernels(const op::Gemm& gemm) {
   std::vector<Kernel> kernels;
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512f")) {
@@ -223,6 +232,8 @@ std::vector<Kernel> fp64_kernels([[maybe_unused]] const op::Gemm& gemm) {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     kernels.push_back(packed_kernel<Avx2Unit>(gemm));
   }
+#else
+  kernels.push_back(packed_kernel<NeonUnit>(gemm));
 #endif
   // A plain loop's speed would say nothing about the CPU.
   if (kernels.empty()) {

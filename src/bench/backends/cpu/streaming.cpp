@@ -4,13 +4,10 @@
 #include <numeric>
 
 #include "base/errors.hpp"
+#include "bench/backends/cpu/intrinsics.hpp"
 #include "bench/backends/cpu/kernels.hpp"
 #include "bench/backends/cpu/parallel.hpp"
 #include "bench/backends/vectorized.hpp"
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
 
 namespace gpuscope::cpu {
 namespace {
@@ -22,18 +19,10 @@ void copy_with_memcpy(float* out, const float* in, Range range) {
               static_cast<std::size_t>(range.end - range.begin) * sizeof(float));
 }
 
-#ifdef __x86_64__
-// An ordinary store reads its cache line first: a third transfer for every two that count.
-// memcpy avoids that only above a threshold that a thread's part may not reach.
-__attribute__((target("avx"))) void copy_past_the_cache(float* out, const float* in, Range range) {
-  constexpr std::int64_t kVectorFloats = 8;
-  for (; range.begin + kVectorFloats <= range.end; range.begin += kVectorFloats) {
-    _mm256_stream_ps(out + range.begin, _mm256_load_ps(in + range.begin));
-  }
-  _mm_sfence();
+void copy_past_the_cache(float* out, const float* in, Range range) {
+  intrinsics().copy_past_the_cache(out, in, range);
   copy_with_memcpy(out, in, range);
 }
-#endif
 
 GPUSCOPE_VECTORIZED void add_part(float* out, const float* in, Range range) {
 #pragma omp simd
@@ -70,27 +59,11 @@ GPUSCOPE_VECTORIZED std::int64_t distance_part(const std::int32_t* a, const std:
   return total;
 }
 
-#ifdef __x86_64__
-// The compiler takes three multiplications for each 64-bit product, where one will do: the even
-// elements' first, then the odd ones'.
-__attribute__((target("avx2"))) std::int64_t distance_part_avx2(const std::int32_t* a,
-                                                                const std::int32_t* b,
-                                                                const std::int32_t* weights,
-                                                                Range range) {
-  constexpr std::int64_t kElements = 8;
-  __m256i sums = _mm256_setzero_si256();
-  for (; range.begin + kElements <= range.end; range.begin += kElements) {
-    const __m256i distance = _mm256_abs_epi32(
-        _mm256_sub_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(a + range.begin)),
-                         _mm256_loadu_si256(reinterpret_cast<const __m256i*>(b + range.begin))));
-    const __m256i weight =
-        _mm256_loadu_si256(reinterpret_cast<const __m256i*>(weights + range.begin));
-    sums += _mm256_mul_epi32(distance, weight) +
-            _mm256_mul_epi32(_mm256_srli_epi64(distance, 32), _mm256_srli_epi64(weight, 32));
-  }
-  return sums[0] + sums[1] + sums[2] + sums[3] + distance_part(a, b, weights, range);
+std::int64_t distance_part_avx2(const std::int32_t* a, const std::int32_t* b,
+                                const std::int32_t* weights, Range range) {
+  const std::int64_t of_vectors = intrinsics().weighted_distance_avx2(a, b, weights, range);
+  return of_vectors + distance_part(a, b, weights, range);
 }
-#endif
 
 Kernel distance_kernel(std::string name, std::int64_t count,
                        std::int64_t (*part)(const std::int32_t*, const std::int32_t*,
@@ -122,12 +95,10 @@ Kernel on_all_threads(std::string name, std::int64_t count,
 
 std::vector<Kernel> lower(const op::Copy& copy) {
   std::vector kernels{on_all_threads("memcpy on each thread", copy.count, copy_with_memcpy)};
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx")) {
+  if (intrinsics().copy_past_the_cache != nullptr) {
     kernels.insert(kernels.begin(),
                    on_all_threads("gpuscope non-temporal copy", copy.count, copy_past_the_cache));
   }
-#endif
   return kernels;
 }
 
@@ -158,12 +129,10 @@ std::vector<Kernel> lower(const op::CountDifferent& count) {
 
 std::vector<Kernel> lower(const op::WeightedDistance& distance) {
   std::vector kernels{distance_kernel("gpuscope fused sum", distance.count, distance_part)};
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) {
+  if (intrinsics().weighted_distance_avx2 != nullptr) {
     kernels.insert(kernels.begin(),
                    distance_kernel("gpuscope fused sum, AVX2", distance.count, distance_part_avx2));
   }
-#endif
   return kernels;
 }
 
