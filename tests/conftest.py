@@ -12,7 +12,13 @@ from stacks import HELPERS, PROBE
 from timed import Python
 
 READING_FILES = (
-    *("analysis/", "render/", "test_layers.py", "test_build_scripts.py", "cli/test_stored_formats.py"),
+    *(
+        "analysis/",
+        "render/",
+        "test_layers.py",
+        "test_build_scripts.py",
+        "cli/test_stored_formats.py",
+    ),
     *(
         f"bench/test_{name}.py"
         for name in ("compare", "fleet", "health", "health_cards", "saved_runs")

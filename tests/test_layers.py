@@ -55,6 +55,8 @@ def test_the_analysis_the_benchmark_and_the_timer_stay_apart():
 def test_code_for_one_processor_is_in_the_files_that_the_docs_name():
     sign = re.compile(r"__x86_64__|__aarch64__|__SSE|__AVX|__ARM_|intrin\.h|arm_neon|__builtin_cpu")
     files = [x for x in SOURCES.rglob("*.?pp") if sign.search(x.read_text())]
-    section = (ROOT / "docs/architecture.md").read_text().split("## Processors")[1].split("\n## ")[0]
+    section = (
+        (ROOT / "docs/architecture.md").read_text().split("## Processors")[1].split("\n## ")[0]
+    )
     named = re.findall(r"^\| `([^`]+)`", section, re.MULTILINE)
     assert sorted(x.relative_to(SOURCES).as_posix() for x in files) == sorted(named)

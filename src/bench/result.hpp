@@ -58,6 +58,9 @@ struct Case {
   // The sizes that ran. Stored reports and data/cards.json are matched by it, so its wording is
   // fixed.
   std::string workload;
+  // How many releases have moved the figure on one and the same device, by a new kernel or method.
+  // Comparisons, fleets and expected ranges keep revisions apart.
+  std::optional<int> revision;
   CaseStatus status = CaseStatus::ok;
   std::optional<std::string> reason;
   std::optional<std::string> shrunk_from;  // The workload that did not fit, or would take too long.

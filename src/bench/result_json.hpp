@@ -175,6 +175,7 @@ void fields(const auto& io, Is<Case> auto& one) {
   io("name", one.name);
   io("label", one.label);
   io("workload", one.workload);
+  io("revision", one.revision);
   io("status", one.status);
   io("reason", one.reason);
   io("shrunk_from", one.shrunk_from);

@@ -17,6 +17,7 @@ void fields(const auto& io, Is<Datasheet::Range> auto& range) {
   io("low", range.low);
   io("high", range.high);
   io("workload", range.workload);
+  io("revision", range.revision);
 }
 
 void fields(const auto& io, Is<Datasheet> auto& card) {

@@ -17,6 +17,7 @@ struct Datasheet {
     double low = 0;
     double high = 0;
     std::optional<std::string> workload;  // For a figure that depends on it.
+    std::optional<int> revision;          // The case's, from which on it holds.
   };
 
   std::string model;

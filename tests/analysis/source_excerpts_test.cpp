@@ -120,9 +120,9 @@ TEST(SourceExcerpts, MaskALongLineBeforeItIsShortened) {
   EXPECT_EQ(line.size(), 200);
 }
 
-TEST(SourceExcerpts, DoNotDependOnHowTheFileIsEncoded) {
+TEST(SourceExcerpts, DoNotDependOnTheEditorThatSavedTheFile) {
   EXPECT_THAT(excerpts_in("\xef\xbb\xbf"
-                          "def f():\r\n\tgo()  # caf\xe9\r\n",
+                          "def f():\r\n\tgo()  # café\r\n",
                           {{"a.py", 2, "f"}})
                   .excerpts.at(0)
                   .lines,

@@ -75,6 +75,18 @@ def test_figures_of_different_sizes_are_not_compared_and_it_says_so(gpuscope):
     assert json.loads(Path("saved/compare.json").read_text())["schema"] == "gpuscope-compare/1"
 
 
+def test_a_figure_that_gpuscope_moved_is_named_and_passes_no_gate(gpuscope):
+    after = scaled(recorded(), 1.2, "transformer", "bandwidth")
+    case(after, "transformer", "encoder")["revision"] = 1
+    figures = compare(gpuscope, recorded(), after)["figures"]
+    assert [name for name, one in figures.items() if one["revised"]] == ["transformer.encoder"]
+    done = gpuscope.run("compare", "a.json", "b.json", "--max-regression", "5%")
+    assert done.returncode == 2
+    assert done.stdout.count("better by 20.0%, revised") == 1
+    assert "changed how it runs transformer.encoder, so" in " ".join(done.stdout.split())
+    assert compare(gpuscope, after, after, "--max-regression", "5%")["status"] == 0
+
+
 @pytest.mark.parametrize("status", ["wrong_result", "failed", "out_of_memory", "skipped"])
 def test_a_figure_that_is_lost_fails_the_gate(gpuscope, status):
     after = recorded()

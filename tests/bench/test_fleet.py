@@ -109,6 +109,18 @@ def test_a_figure_that_is_unsure_accuses_no_one(gpuscope):
     assert accused(report_fleet(gpuscope)) == set()
 
 
+def test_a_card_is_not_slow_for_having_run_an_older_gpuscope(gpuscope):
+    def revise(report):
+        for one in report["cases"]:
+            one["revision"] = 1
+
+    cards(8, change=revise)
+    card(8, {"all": 0.8})
+    fleet = report_fleet(gpuscope, status=2)
+    assert accused(fleet) == set()
+    assert "another version" in fleet["warnings"][-1]
+
+
 def test_models_slices_and_sizes_are_kept_apart(gpuscope):
     cards(8)
     for number in (8, 9, 10):

@@ -39,6 +39,13 @@ def test_the_saved_source_is_shown_again(gpuscope):
 
 
 @pytest.mark.usefixtures("run")
+def test_a_letter_that_is_not_utf8_costs_only_itself(gpuscope):
+    write("copy/train.py", Path("train.py").read_bytes().replace(b"as it ran", b"caf\xe9 au lait"))
+    line = analyzed(gpuscope, "--source", "copy")["excerpts"][0]["lines"][-1]
+    assert line.endswith("# caf\ufffd au lait </script>")
+
+
+@pytest.mark.usefixtures("run")
 def test_a_path_that_the_capture_names_is_never_read(gpuscope):
     stored = json.loads(SAVED.read_text())
     spoiled = ({**stored, "fingerprint": "1-0"}, {**stored, "excerpts": 1}, {})

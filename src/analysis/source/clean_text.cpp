@@ -1,29 +1,8 @@
 #include "analysis/source/clean_text.hpp"
 
-#include <simdutf.h>
-
 #include "base/text.hpp"
 
 namespace gpuscope::analysis::source {
-namespace {
-
-std::string as_utf8(std::string_view bytes) {
-  std::string text;
-  while (!bytes.empty()) {
-    const simdutf::result checked = simdutf::validate_utf8_with_errors(bytes.data(), bytes.size());
-    text += bytes.substr(0, checked.count);
-    bytes.remove_prefix(checked.count);
-    if (!bytes.empty()) {
-      const auto byte = static_cast<unsigned char>(bytes.front());
-      text += static_cast<char>(0xc0U | (byte >> 6U));
-      text += static_cast<char>(0x80U | (byte & 0x3fU));
-      bytes.remove_prefix(1);
-    }
-  }
-  return text;
-}
-
-}  // namespace
 
 std::string clean_text(std::string_view bytes) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
@@ -31,7 +10,7 @@ std::string clean_text(std::string_view bytes) {
   bytes.remove_prefix(bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
   std::string text;
   std::size_t line_start = 0;
-  for (char last = 0; const char letter : as_utf8(bytes)) {
+  for (char last = 0; const char letter : bytes) {
     if (letter == '\t') {
       text.append(kTabColumns - (text.size() - line_start) % kTabColumns, ' ');
     } else if (letter == '\r' || (letter == '\n' && last != '\r')) {

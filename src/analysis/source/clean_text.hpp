@@ -5,8 +5,7 @@
 
 namespace gpuscope::analysis::source {
 
-// UTF-8 with spaces for tabs, "\n" for any end of a line, and no byte order mark. A byte that is
-// not UTF-8 is taken as Latin-1.
+// With spaces for tabs, "\n" for any end of a line, and no byte order mark.
 std::string clean_text(std::string_view bytes);
 
 // Printable, and short enough for a page. A secret must be masked first, as its end may be what

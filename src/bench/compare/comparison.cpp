@@ -62,20 +62,22 @@ std::optional<double> regression_at_worst(const Figure& figure, const Measuremen
                                  : figure.ratio * std::exp(reach) - 1;
 }
 
-Figure figure_of(const std::string& id, const Case& like, Measurement before, Measurement after) {
+Figure figure_of(const std::string& id, const Case& was, const Case& is, Measurement before,
+                 Measurement after) {
   const double ratio = after.value / before.value;
   // The two runs' errors are independent.
   const auto joined = [&](double of_after, double of_before) {
     return std::exp(std::hypot(std::max(after.least, of_after), std::max(before.least, of_before)));
   };
   Figure figure{.id = id,
-                .unit = like.unit.value_or(""),
-                .higher_is_better = like.higher_is_better.value_or(true),
+                .unit = is.unit.value_or(""),
+                .higher_is_better = is.higher_is_better.value_or(true),
                 .before = before.value,
                 .after = after.value,
                 .ratio = ratio,
                 .ratio_low = ratio / joined(after.down, before.up),
-                .ratio_high = ratio * joined(after.up, before.down)};
+                .ratio_high = ratio * joined(after.up, before.down),
+                .is_revised = was.revision != is.revision};
   figure.regression = figure.higher_is_better ? 1 - ratio : ratio - 1;
   figure.regression_at_worst = regression_at_worst(figure, before, after);
   if (figure.ratio_low > 1 || figure.ratio_high < 1) {
@@ -174,16 +176,16 @@ Comparison compare_runs(const BenchResult& before, const BenchResult& after,
       continue;
     }
     comparison.figures.push_back(
-        figure_of(id, *is, measurement_of(before, *was), measurement_of(after, *is)));
+        figure_of(id, *was, *is, measurement_of(before, *was), measurement_of(after, *is)));
     // After a burst, the rate under the power limit is a figure of its own.
     if (!was->sustained || was->sustained->value <= 0 || !is->timing || is->timing->bursts == 0) {
       continue;
     }
     const std::string sustained_id = id + std::string(kSustainedEnding);
     if (is->sustained) {
-      comparison.figures.push_back(
-          figure_of(sustained_id, *is, {.value = was->sustained->value, .least = kSustainedError},
-                    {.value = is->sustained->value, .least = kSustainedError}));
+      comparison.figures.push_back(figure_of(
+          sustained_id, *was, *is, {.value = was->sustained->value, .least = kSustainedError},
+          {.value = is->sustained->value, .least = kSustainedError}));
     } else {
       comparison.not_compared.push_back({sustained_id, "it is only in the first run"});
     }

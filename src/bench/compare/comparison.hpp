@@ -30,6 +30,7 @@ struct Figure {
   double regression = 0;  // The share by which it got worse; negative if it got better.
   // The same at the far end of the runs' own intervals, where those are wider than is usual.
   std::optional<double> regression_at_worst;
+  bool is_revised = false;  // The two versions of gpuscope run it differently.
 };
 
 struct LeftOut {

@@ -17,6 +17,7 @@ void fields(const auto& io, Is<Figure> auto& figure) {
   io("ratio_high", figure.ratio_high);
   io("verdict", name_of(figure.verdict));
   io("regression", figure.regression);
+  io("revised", figure.is_revised);
 }
 
 void fields(const auto& io, Is<LeftOut> auto& figure) {

@@ -14,7 +14,12 @@ using bench::Case;
 
 void judge_figures(const Comparison& comparison, Gate& gate) {
   for (const Figure& figure : comparison.figures) {
-    if (figure.regression > gate.max_regression + 1e-12) {
+    if (figure.is_revised) {
+      // What a new kernel gains would hide what the device has lost.
+      gate.unjudged.push_back(fmt::format(
+          "the two versions of gpuscope run {} differently; measure both with one version",
+          figure.id));
+    } else if (figure.regression > gate.max_regression + 1e-12) {
       gate.failures.push_back(fmt::format(
           "{} is {:.1f}% worse{}", figure.id, 100 * figure.regression,
           figure.verdict == Change::worse ? "" : ", and too noisy to show that it is not"));

@@ -36,6 +36,7 @@ std::optional<Figure> best_peer_of(const bench::BenchResult& result) {
         value > (best ? best->value : 0)) {
       best = Figure{.id = "interconnect.best_peer",
                     .workload = one.workload,
+                    .revision = one.revision,
                     .unit = one.unit.value_or(""),
                     .higher_is_better = true,
                     .value = value,
@@ -92,6 +93,7 @@ FleetDevice fleet_device_of(const bench::BenchResult& result, std::string source
     const bool is_rate = one.higher_is_better.value_or(true);
     Figure figure{.id = one.id(),
                   .workload = one.workload,
+                  .revision = one.revision,
                   .unit = one.unit.value_or(""),
                   .higher_is_better = is_rate,
                   .value = value,

@@ -13,6 +13,7 @@ namespace gpuscope::fleet {
 struct Figure {
   std::string id;
   std::string workload;
+  std::optional<int> revision;
   std::string unit;
   bool higher_is_better = true;
   double value = 0;

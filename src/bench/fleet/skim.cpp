@@ -90,6 +90,9 @@ bench::Case skim_case(Element json) {
                   .higher_is_better = json["higher_is_better"].get_bool().value(),
                   .ci_low = number_at(json, "ci_low"),
                   .ci_high = number_at(json, "ci_high")};
+  if (holds(json, "revision")) {
+    one.revision = static_cast<int>(json["revision"].get_int64().value());
+  }
   if (holds(json, "shrunk_from")) {
     one.shrunk_from = text_at(json, "shrunk_from");
   }

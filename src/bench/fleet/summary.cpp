@@ -157,7 +157,8 @@ class Summarizer {
     std::set<std::size_t> unlike;
     for (std::vector<Entry>& entries : figures) {
       const auto kind_of = [](const Entry& entry) {
-        return std::tie(entry.figure->workload, entry.figure->unit, entry.figure->higher_is_better);
+        return std::tie(entry.figure->workload, entry.figure->revision, entry.figure->unit,
+                        entry.figure->higher_is_better);
       };
       const auto commonest_kind = commonest(entries, kind_of);
       std::erase_if(entries, [&](const Entry& entry) {
@@ -261,7 +262,7 @@ class Summarizer {
     if (!unlike.empty()) {
       fleet_.warnings.push_back(fmt::format(
           "some figures were left out of {} of {}, such as {:?}: they are of other sizes than the "
-          "rest's, as when memory runs short",
+          "rest's, as when memory runs short, or from another version of gpuscope",
           counted(std::ssize(unlike), "report"), group.model, devices_[*unlike.begin()].source));
     }
   }

@@ -64,18 +64,25 @@ bool ran_as_usual(const BenchResult& result, const Case& one) {
 
 std::optional<Expected> range_for(const BenchResult& result, const Case& one,
                                   const gpu::Datasheet& card, const std::string& kind) {
-  // A library's first choice of kernel can be this much slower than its best.
-  const double allowance = result.meta.deterministic ? 0.85 : 1;
-  for (const gpu::Datasheet::Range& range :
-       card.expected.value_or(std::vector<gpu::Datasheet::Range>{})) {
-    if (range.figure == one.id() + kind && range.workload.value_or(one.workload) == one.workload) {
-      // A model's figure also moves with the version of cuDNN, but not by half.
-      const double low = allowance * range.low;
-      return Expected{
-          .low = low, .high = range.high, .decides = is_hardware(one) || one.value < low / 2};
+  if (!card.expected) {
+    return std::nullopt;
+  }
+  const gpu::Datasheet::Range* latest = nullptr;
+  for (const gpu::Datasheet::Range& range : *card.expected) {
+    if (range.figure == one.id() + kind && range.workload.value_or(one.workload) == one.workload &&
+        range.revision <= one.revision &&
+        (latest == nullptr || latest->revision < range.revision)) {
+      latest = &range;
     }
   }
-  return std::nullopt;
+  if (latest == nullptr) {
+    return std::nullopt;
+  }
+  // A library's first choice of kernel can be this much slower than its best.
+  const double low = (result.meta.deterministic ? 0.85 : 1) * latest->low;
+  // A model's figure also moves with the version of cuDNN, but not by half.
+  return Expected{
+      .low = low, .high = latest->high, .decides = is_hardware(one) || one.value < low / 2};
 }
 
 // What the card's arithmetic or memory is rated for, in the unit of a hardware figure.

@@ -25,20 +25,25 @@ Section differences_section(const Comparison& comparison) {
   return {.title = "What differs", .panels{lines}};
 }
 
-Table ratio_table(const Comparison& comparison) {
+Text verdict_text(const compare::Figure& figure) {
   constexpr std::array kTones{Tone::quiet, Tone::good, Tone::bad};
+  std::string words = name_of(figure.verdict);
+  if (figure.verdict != Change::same) {
+    words += fmt::format(" by {:.1f}%", 100 * std::abs(figure.regression));
+  }
+  return figure.is_revised ? Text(words + ", revised", Tone::warning)
+                           : Text(words, kTones.at(static_cast<std::size_t>(figure.verdict)));
+}
+
+Table ratio_table(const Comparison& comparison) {
   Table table{.headings{"Figure", "A", "B", "Unit", "B/A", "Interval", "Verdict"},
               .left_aligned{0, 3, 5, 6}};
   for (const compare::Figure& figure : comparison.figures) {
-    const std::string verdict = figure.verdict == Change::same
-                                    ? name_of(figure.verdict)
-                                    : fmt::format("{} by {:.1f}%", name_of(figure.verdict),
-                                                  100 * std::abs(figure.regression));
     table.rows.push_back({figure.id, format_significant(figure.before),
                           format_significant(figure.after), unit_text(figure.unit),
                           fmt::format("{:.3f}", figure.ratio),
                           fmt::format("{:.3f} to {:.3f}", figure.ratio_low, figure.ratio_high),
-                          Text(verdict, kTones.at(static_cast<std::size_t>(figure.verdict)))});
+                          verdict_text(figure)});
   }
   return table;
 }
@@ -67,6 +72,18 @@ Panel outcome_panel(const Comparison& comparison) {
   Panel panel(Paragraph{fmt::format(
       "B against A: {} better, {} worse, {} the same, {} not compared.", count(Change::better),
       count(Change::worse), count(Change::same), comparison.not_compared.size())});
+  std::vector<std::string> revised;
+  for (const compare::Figure& figure : comparison.figures) {
+    if (figure.is_revised) {
+      revised.push_back(figure.id);
+    }
+  }
+  if (!revised.empty()) {
+    panel.blocks.emplace_back(Paragraph{
+        fmt::format("gpuscope itself has changed how it runs {}, so a move there says nothing of "
+                    "the device.",
+                    list_words(revised, "and"))});
+  }
   if (const std::optional<compare::Gate>& gate = comparison.gate) {
     const char* const outcome = gate->failures.empty() ? "not judged" : "missed";
     panel.blocks.emplace_back(Paragraph{

@@ -68,7 +68,8 @@ Trends::Row trend_of(const std::vector<BenchResult>& history, const std::string&
   std::vector<std::time_t> times;
   for (const BenchResult& run : history) {
     const Case* const one = &run == &history.back() ? &latest : run.figure(latest.id());
-    if (one == &latest || (one != nullptr && compare::same_work(*one, latest))) {
+    if (one == &latest ||
+        (one != nullptr && compare::same_work(*one, latest) && one->revision == latest.revision)) {
       values.push_back(one->value.value_or(0));
       points.push_back({static_cast<double>(points.size()), values.back()});
       times.push_back(run.meta.start_time);
