@@ -107,7 +107,7 @@ def main() -> int:
     small, middle, large = rows
     growth = large[1] / middle[1] * 10 * middle[0] / large[0]
     targets = (
-        (f"At least 15× the peer's speed: {small[3] / small[1]:.1f}×", small[3] >= 15 * small[1]),
+        (f"At least 30× the peer's speed: {small[3] / small[1]:.1f}×", small[3] >= 30 * small[1]),
         (f"2 GB in under 1 GB of memory: {large[2]:.0f} MB", large[2] < 1000),
         (f"Ten times the events in about ten times as long: {growth:.1f}×", growth <= 11.5),
     )

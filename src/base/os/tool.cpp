@@ -14,6 +14,7 @@
 #include "base/errors.hpp"
 #include "base/on_exit.hpp"
 #include "base/os/clock.hpp"
+#include "base/os/descriptor.hpp"
 #include "base/os/process.hpp"
 #include "base/text.hpp"
 
@@ -67,12 +68,17 @@ std::vector<fs::path> nvidia_tool_folders(const std::string& name, const fs::pat
 
 std::optional<int> spawn_tool(const fs::path& tool, std::vector<std::string> arguments,
                               const fs::path& output, bool apart) {
+  // Opened here, as under an emulator posix_spawn returns before the child has done anything.
+  const int opened = ::open(output.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (opened < 0) {
+    return std::nullopt;
+  }
+  const Descriptor file(opened);
   posix_spawn_file_actions_t streams{};
   ::posix_spawn_file_actions_init(&streams);
   const OnExit free_streams([&] { ::posix_spawn_file_actions_destroy(&streams); });
+  ::posix_spawn_file_actions_adddup2(&streams, file.get(), STDOUT_FILENO);
   ::posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  ::posix_spawn_file_actions_addopen(&streams, STDOUT_FILENO, output.c_str(),
-                                     O_WRONLY | O_CREAT | O_TRUNC, 0666);
   ::posix_spawn_file_actions_adddup2(&streams, STDOUT_FILENO, STDERR_FILENO);
 
   posix_spawnattr_t attributes{};

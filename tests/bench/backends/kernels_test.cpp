@@ -9,6 +9,7 @@
 #include "bench/workloads/round_trip.hpp"
 #include "bench/workloads/streaming.hpp"
 #include "bench/workloads/weighted_distance.hpp"
+#include "fakes/emulator.hpp"
 #include "fakes/fake_gpu.hpp"
 #include "fakes/forwarding_backend.hpp"
 
@@ -55,10 +56,12 @@ TEST_P(Kernels, Sum) { expect_every_kernel_right(SumWorkload(*backend, {kOddCoun
 TEST_P(Kernels, NormGelu) { expect_every_kernel_right(NormGeluWorkload(*backend, norm(), 4)); }
 
 TEST_P(Kernels, GemmInEveryPrecisionAndLayout) {
+  const auto [m, n, k] =
+      testing::is_emulated() ? std::array{112, 80, 144} : std::array{784, 528, 1040};
   for (const Precision precision : kPrecisions) {
     SCOPED_TRACE(name_of(precision));
     try {
-      expect_every_kernel_right(GemmWorkload(*backend, {precision, 784, 528, 1040}, 5, kSpeed));
+      expect_every_kernel_right(GemmWorkload(*backend, {precision, m, n, k}, 5, kSpeed));
     } catch (const Unsupported& error) {
       EXPECT_TRUE(precision != Precision::fp32 && precision != Precision::fp16) << error.what();
       const std::optional<GpuFacts>& gpu = backend->device().gpu;

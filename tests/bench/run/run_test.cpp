@@ -5,6 +5,7 @@
 #include "base/json.hpp"
 #include "base/os/clock.hpp"
 #include "bench/run/supervisor.hpp"
+#include "fakes/emulator.hpp"
 #include "fakes/fake_gpu.hpp"
 #include "fakes/no_gpu.hpp"
 #include "render/json/bench.hpp"
@@ -239,7 +240,12 @@ void expect_one_spoilt_word_found(const std::string& device) {
   EXPECT_THAT(report.at("burn").at("tflops_reason"), HasSubstr("in 1 words"));
 }
 
-TEST(Burn, FindsOneSpoiltWord) { expect_one_spoilt_word_found("cpu"); }
+TEST(Burn, FindsOneSpoiltWord) {
+  if (testing::is_emulated()) {
+    GTEST_SKIP() << testing::kTooSlowToEmulate;
+  }
+  expect_one_spoilt_word_found("cpu");
+}
 
 TEST(Burn, OnARealGpuFindsOneSpoiltWord) {
   try {

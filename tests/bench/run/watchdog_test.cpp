@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "bench/run/supervisor.hpp"
+#include "fakes/emulator.hpp"
 #include "fakes/fake_gpu.hpp"
 #include "fakes/no_gpu.hpp"
 
@@ -93,6 +94,9 @@ TEST(Watchdog, AMatmulSaysWhatShrankItAndOneThatCannotShrinkEnoughIsSkipped) {
 }
 
 TEST(Watchdog, AMatmulThatMemoryShrinksFurtherIsShrunkForMemory) {
+  if (testing::is_emulated()) {
+    GTEST_SKIP() << testing::kTooSlowToEmulate;
+  }
   const Case fp16 = run_on_slow_card(only("gemm"), 30, 8 * kMiB).cases.at(1);
   EXPECT_EQ(fp16.workload, "1024³");
   EXPECT_TRUE(fp16.is_shrunk_for_memory());
