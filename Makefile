@@ -16,7 +16,7 @@ PREFIX ?= $(HOME)/.local/opt/gpuscope
 TOOLS := .deps/build/bin
 CONFIGURE := CUDA='$(CUDA)' CUDA_ARCH='$(CUDA_ARCH)' scripts/configure
 
-.PHONY: all install run check test sanitize fuzz dist wheel versus agree lint standalone format clean
+.PHONY: all install run check test test-arm sanitize fuzz dist wheel versus agree lint standalone format clean
 .NOTPARALLEL:
 
 # Build output goes to standard error, so that `make -s run ARGS=--json` prints JSON alone.
@@ -44,6 +44,9 @@ test: all
 	@export GPUSCOPE_BUILD_DIR=$(BUILD_DIR); status=0; \
 	  .deps/test/bin/python -m pytest -n auto -m reads_files || status=1; \
 	  .deps/test/bin/python -m pytest -m 'not reads_files' && exit $$status
+
+test-arm:
+	@scripts/test-arm $(BUILD_DIR)/arm
 
 sanitize:
 	@scripts/sanitize $(BUILD_DIR)/sanitize test

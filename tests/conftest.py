@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,11 +27,38 @@ READING_FILES = (
 )
 
 
+IS_EMULATED = "GPUSCOPE_EMULATED" in os.environ
+
+
+def why_not_emulated(name):
+    """Why `make test-arm` skips this test, if it does."""
+    if name.startswith(("profiler/", "tune/")):
+        return "qemu-user cannot trace a process or read its memory"
+    if name.startswith("analysis/test_limits.py"):
+        return "a cap on memory would count the emulator's"
+    if "says_so_first_and_misses[os.abort" in name:
+        return "the emulator prints a line of its own"
+    if name.startswith(("bench/", "base/")) and not name.startswith(READING_FILES):
+        return "whole benchmarks are too slow under an emulator"
+    if name.startswith(("cli/test_installation.py", "timer/test_measure.py::test_the_example")):
+        return "a cross-compiled build is not installed"
+    return None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.relative_to(ROOT / "tests").as_posix().startswith(READING_FILES):
+        name = f"{item.path.relative_to(ROOT / 'tests').as_posix()}::{item.name}"
+        if name.startswith(READING_FILES):
             item.add_marker("reads_files")
+        if IS_EMULATED and (reason := why_not_emulated(name)):
+            item.add_marker(pytest.mark.skip(reason))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _with_a_python_that_can_load_the_build():
+    if IS_EMULATED:
+        sys.executable = os.environ["QEMU_LD_PREFIX"] + "/usr/bin/python3"
 
 
 @pytest.fixture(scope="session")

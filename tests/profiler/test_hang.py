@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import BUILD, CAPTURES, fake_libraries, until, write
+from harness import BUILD, CAPTURES, fake_libraries, until, write, x86_only
 from profiled import await_file, blamed, guilty, report, script, start_profile
 
 # A second of the judgement lasts 0.2 s, so a hang is announced after 2 s.
@@ -250,6 +250,7 @@ def test_the_rank_that_has_not_arrived(start):
     assert finding["place"] == "in rank 1"
 
 
+@x86_only
 def test_a_native_program(start):
     run = start([str(BUILD / "tests/native_hang")])
     assert "waits for a lock (pthread_mutex_lock)" in run.await_notice()

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, STALLS, found, refusal, write
+from harness import BUILD, ROOT, STALLS, found, refusal, write, x86_only
 from profiled import FAKE_DRIVER, RECORDING, blamed, diagnosed, guilty, profile, report, script
 
 SLEEPS = """
@@ -88,6 +88,7 @@ def test_a_thread_without_python_frames_is_blamed_on_the_line_that_waits_for_it(
     assert (finding["cause"], blamed(finding)) == ("host-stall", guilty())
 
 
+@x86_only
 def test_a_native_program_gets_its_line_its_kernels_names_and_its_ranges(gpuscope):
     diagnosis = diagnosed(gpuscope, [BUILD / "tests/native_loop"])
     finding = diagnosis["findings"][0]
@@ -97,6 +98,7 @@ def test_a_native_program_gets_its_line_its_kernels_names_and_its_ranges(gpuscop
     assert (diagnosis["step"]["found_by"], diagnosis["step"]["count"]) == ("markers", 40)
 
 
+@x86_only
 def test_a_program_that_is_rebuilt_meanwhile_gets_no_line_of_the_new_build(gpuscope):
     shutil.copy(BUILD / "tests/native_loop", "loop")
     diagnosis = diagnosed(gpuscope, ["sh", "-c", "./loop; sleep 0.5; touch loop"])

@@ -9,9 +9,11 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import fake_libraries, found, refusal, until, write
+from harness import fake_libraries, found, refusal, until, write, x86_only
 from profiled import FAKE_DRIVER, blamed, guilty, report, script
 from test_profile_operators import WITH_PYTORCH
+
+pytestmark = x86_only
 
 STALLING = """
     start_event_thread()

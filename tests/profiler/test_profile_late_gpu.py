@@ -5,6 +5,7 @@ import subprocess
 import textwrap
 
 import pytest
+from harness import x86_only
 from notebooks import check_the_example
 from profiled import blamed, guilty, program, python_with, report
 
@@ -25,6 +26,7 @@ MODEL = """
 """
 
 
+@x86_only
 def test_an_attachment_gives_the_line_and_the_operators(gpuscope, start):
     script = program(MODEL + "    print('ready', flush=True)\n    steps(10**9)\n")
     job = start(python_with("torch"), script)
@@ -37,6 +39,7 @@ def test_an_attachment_gives_the_line_and_the_operators(gpuscope, start):
     assert job.poll() is None
 
 
+@x86_only
 def test_an_attachment_to_torchrun_records_each_rank(gpuscope, start):
     script = program(MODEL + "    print('ready', flush=True)\n    steps(1500)\n")
     job = start(python_with("torch"), "-m", "torch.distributed.run", "--nproc-per-node=2", script)

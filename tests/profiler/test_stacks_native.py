@@ -8,10 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import until
+from harness import until, x86_only
 from stacks import HELPERS, NATIVE_SOURCE, PROBE, Sampler, marked, native_stack, resolve
-
-x86_only = pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")
 
 
 @pytest.fixture(params=["O0", "O2"])

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import jsonschema
+import pytest
 from causes import STALLS as STALLS
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -29,6 +30,7 @@ FLEET = jsonschema.Draft202012Validator(
 CAPTURES = ROOT / "tests/data/captures"
 # The cheapest run there is, for tests that are not about the figures.
 BRIEF = ("--only", "accuracy", "--deterministic")
+x86_only = pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")
 
 
 class Program:
