@@ -203,6 +203,10 @@ def test_a_process_that_cannot_have_the_recorder_is_seen_from_outside(gpuscope, 
     (finding,) = diagnosis["findings"]
     assert (finding["cause"], blamed(finding), finding["speedup"]) == ("host-stall", guilty(), None)
     assert any("lives in a container; run gpuscope within" in x for x in diagnosis["warnings"])
+    assert "With no recorder" in finding["caveat"]
+    # Nothing then shows what the GPU did, which is not to say that it did nothing.
+    unsensed = attached(gpuscope, process, "500ms")
+    assert unsensed["limitation"]["reason"] == "The GPU's work could not be recorded"
 
 
 def test_a_job_that_has_a_profiler_is_told_so_and_keeps_it(gpuscope, job):

@@ -11,6 +11,7 @@
 #include "base/os/clock.hpp"
 #include "base/os/files.hpp"
 #include "base/os/other_process.hpp"
+#include "base/os/processor.hpp"
 #include "base/os/remote_call.hpp"
 #include "base/text.hpp"
 #include "profiler/launcher/recorder_settings.hpp"
@@ -103,7 +104,7 @@ std::string refusal_text(int error) {
     return fmt::format("none of its threads waits where that is safe; {}", kStartItInstead);
   }
   if (error == ENOTSUP) {
-    return fmt::format("that takes x86-64 with no shadow stack; {}", kStartItInstead);
+    return fmt::format("loading the recorder takes x86-64 with no shadow stack; {}", kStartItInstead);
   }
   if (os::ptrace_scope() > 0) {
     return "this system lets only a parent trace a process; `sudo sysctl "
@@ -126,6 +127,9 @@ std::optional<std::string> call_when_safe(int process, const os::RemoteCall& cal
 }  // namespace
 
 std::optional<std::string> start_recorder_in(int process, const recording::Settings& settings) {
+  if (!os::kCanStopThreads) {
+    return refusal_text(ENOTSUP);
+  }
   const std::vector<Mapping> mappings = stacks::read_mappings(os::process_folder(process));
   if (std::optional<std::string> obstacle = obstacle_in(process, mappings)) {
     return obstacle;

@@ -369,7 +369,8 @@ void RecordedProcess::place_bursts(const Timeline& timeline, Recorded& recorded)
       placed.push_back(span);
     }
   }
-  if (placed.empty() && !has_failed_) {
+  // One that never started CUDA has missed nothing. A running job had, so it got no recorder.
+  if (placed.empty() && !has_failed_ && !recorded.was_attached) {
     placed.push_back({0, timeline.end_ns});
   }
   recorded.bursts = std::move(placed);
