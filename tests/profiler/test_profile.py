@@ -1,12 +1,11 @@
 """What `gpuscope profile` finds, on a fake driver whose kernels take the time they are told."""
 
-import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from binaries import assert_needs_only_glibc, readelf
 from harness import BUILD, ROOT, STALLS, found, refusal, write, x86_only
 from profiled import FAKE_DRIVER, RECORDING, blamed, diagnosed, guilty, profile, report, script
 
@@ -177,20 +176,14 @@ def test_an_earlier_run_in_the_folder_is_kept(gpuscope):
 
 
 def test_the_recorder_shows_only_its_own_symbols_and_needs_only_glibc(installation):
-    def read(flag):
-        library = installation / "lib/gpuscope/gpuscope-recorder.so"
-        readelf = next((ROOT / ".deps/build/bin").glob("*readelf"))
-        return subprocess.check_output([readelf, "-W", flag, library], text=True)
-
-    symbols = [line.split() for line in read("--dyn-syms").splitlines()]
+    library = installation / "lib/gpuscope/gpuscope-recorder.so"
+    symbols = [line.split() for line in readelf("--dyn-syms", library).splitlines()]
     defined = {x[7] for x in symbols if len(x) > 7 and x[6].isdigit()}
     assert {x for x in defined if not x.startswith("gpuscope_")} == {
         "InitializeInjection",
         "InitializeInjectionNvtx2",
     }
-    needed = re.findall(r"NEEDED.*\[(.*)\]", read("--dynamic"))
-    assert needed
-    assert all(re.match(r"ld-linux|lib(c|m|dl|rt|pthread)\.so", x) for x in needed), needed
+    assert_needs_only_glibc(library)
 
 
 @pytest.mark.parametrize(

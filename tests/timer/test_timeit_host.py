@@ -1,9 +1,9 @@
 """The Python package where there is no GPU, and with stand-ins for the frameworks."""
 
 import json
-import subprocess
 
 import pytest
+from binaries import assert_needs_only_glibc
 from harness import fake_libraries, write
 from profiled import FAKE_DRIVER
 from timed import kinds
@@ -206,6 +206,4 @@ def test_a_terminal_without_unicode(python):
 def test_the_compiled_parts_need_only_glibc(installation):
     (module,) = installation.glob("python/gpuscope/_core.*.so")
     for library in (module, installation / "lib/libgpuscope-timer.so"):
-        needs = subprocess.check_output(["ldd", library], text=True)
-        names = {line.split()[0].split(".")[0] for line in needs.splitlines() if "=>" in line}
-        assert "libc" in names <= {"libc", "libm", "libdl", "libpthread", "librt"}
+        assert_needs_only_glibc(library)

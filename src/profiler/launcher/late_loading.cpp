@@ -104,7 +104,8 @@ std::string refusal_text(int error) {
     return fmt::format("none of its threads waits where that is safe; {}", kStartItInstead);
   }
   if (error == ENOTSUP) {
-    return fmt::format("loading the recorder takes x86-64 with no shadow stack; {}", kStartItInstead);
+    return fmt::format("loading the recorder takes x86-64 with no shadow stack; {}",
+                       kStartItInstead);
   }
   if (os::ptrace_scope() > 0) {
     return "this system lets only a parent trace a process; `sudo sysctl "
