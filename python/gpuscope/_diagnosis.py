@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 import functools
 import html
-import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -69,11 +69,11 @@ def _typed(kind: Any, stored: Any) -> Any:
 
 def diagnosis_of(stored: str, text: str, folder: Path) -> Diagnosis:
     """From what a command has printed under --json, and the folder that it has written."""
-    lines = itertools.dropwhile(lambda x: not x.startswith(("Ended:", "GPU:")), text.splitlines())
+    headline = re.search(r"^(Ended|GPU):.*?^Gain:.*?$", text, re.MULTILINE | re.DOTALL)
     page = folder / "report.html"
     return Diagnosis(
         **_fields(report.Report, json.loads(stored)),
-        headline="\n".join(itertools.takewhile(bool, lines)),
+        headline=headline[0] if headline else "",
         page=page.read_text(encoding="utf-8") if page.is_file() else "",
     )
 

@@ -68,16 +68,15 @@ Outcome diagnose(const trace::Trace& trace, const Bounds& bounds, const SavedCar
       figures.device
           ? figures.device->share_of(figures.device->attribution.total_ns[Cause::unexplained])
           : 0;
-  const CardSharing sharing =
-      find_card_sharing(diagnosis, timeline, logs.subject ? &*logs.subject : nullptr, late_share);
+  const auto* const log = logs.subject ? &*logs.subject : nullptr;
+  const CardSharing sharing = find_card_sharing(diagnosis, timeline, log, late_share);
   if (!sharing.owns_logged_memory) {
     diagnosis.summary.peak_memory_bytes = sharing.own_bytes;
   }
 
   diagnosis.program = program_of(trace);
-  const MemoryAnalysis memory =
-      analyze_memory(trace, diagnosis, figures.device.get(),
-                     logs.subject && sharing.owns_logged_memory ? &*logs.subject : nullptr);
+  const MemoryAnalysis memory = analyze_memory(trace, diagnosis, figures.device.get(),
+                                               sharing.owns_logged_memory ? log : nullptr);
   diagnosis.memory = memory.memory;
 
   const Evidence evidence{.run = figures.shows_the_gpu ? figures.run.get() : nullptr,
@@ -88,7 +87,7 @@ Outcome diagnose(const trace::Trace& trace, const Bounds& bounds, const SavedCar
                           .straggler = diagnosis.straggler,
                           .most_straggler_speedup = figures.most_straggler_speedup,
                           .summary = diagnosis.summary,
-                          .log = logs.subject ? &*logs.subject : nullptr,
+                          .log = log,
                           .logs_alone = logs.all,
                           .other_processes = sharing.others ? &*sharing.others : nullptr,
                           .trace = &trace,

@@ -57,6 +57,18 @@ def test_a_block_prints_its_headline_and_has_typed_objects(python):
     assert (report()["kernels"][0]["calls"], report()["missing"]) == (40, [])
 
 
+def test_a_headline_with_no_finding_after_it_ends_at_its_gain(python):
+    source = """
+    with gpuscope.profile() as run:
+        launch(b"work", 1000)
+        wait()
+    say(run.diagnosis.findings, run.diagnosis.headline)
+    """
+    findings, headline = said(python, source)
+    labels = [x.split(":")[0] for x in headline.splitlines()]
+    assert (findings, labels) == ([], ["GPU", "Cause", "Where", "Fix", "Gain"])
+
+
 def test_it_decorates_a_function_with_or_without_arguments(python):
     source = """
     @gpuscope.profile
