@@ -10,11 +10,12 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <system_error>
 
 #include "base/errors.hpp"
 #include "base/on_exit.hpp"
 #include "base/os/clock.hpp"
-#include "base/os/descriptor.hpp"
+#include "base/os/files.hpp"
 #include "base/os/process.hpp"
 #include "base/text.hpp"
 
@@ -69,11 +70,12 @@ std::vector<fs::path> nvidia_tool_folders(const std::string& name, const fs::pat
 std::optional<int> spawn_tool(const fs::path& tool, std::vector<std::string> arguments,
                               const fs::path& output, bool apart) {
   // Opened here, as under an emulator posix_spawn returns before the child has done anything.
-  const int opened = ::open(output.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (opened < 0) {
+  Descriptor file;
+  try {
+    file = open_log(output);
+  } catch (const std::system_error&) {
     return std::nullopt;
   }
-  const Descriptor file(opened);
   posix_spawn_file_actions_t streams{};
   ::posix_spawn_file_actions_init(&streams);
   const OnExit free_streams([&] { ::posix_spawn_file_actions_destroy(&streams); });
