@@ -214,7 +214,7 @@ class Search {
       for (Trial& earlier : tuning_.trials) {
         if (earlier.kept && std::ranges::count(change->replaces, earlier.change) > 0) {
           earlier.kept = false;
-          earlier.reason = fmt::format("{} took its place", name);
+          earlier.reason = fmt::format("its place was taken by {}", name);
         }
       }
     }

@@ -376,6 +376,31 @@ def test_a_library_that_runs_the_loop_gets_its_own_argument(library, call, throu
     assert script.becomes(f"{after}model()\n", "bf16")
 
 
+@pytest.mark.parametrize(
+    ("library", "switch", "change", "value"),
+    [
+        ("trainer", "torch_empty_cache_steps", "no-empty-cache", None),
+        ("trainer", "full_determinism", "no-determinism", False),
+        ("lightning", "deterministic", "no-determinism", False),
+        ("lightning", "detect_anomaly", "no-anomaly-detection", False),
+    ],
+)
+def test_a_switch_that_a_library_gets_in_a_dictionary_is_overridden(library, switch, change, value):
+    script = Script("Arguments(**config)\n")
+    site = script.site("Arguments")
+    script.survey["library"] = {"name": library, "site": site, "switches": {switch: True}}
+    script.survey["switches"] |= {"anomaly": True, "deterministic": True}
+    assert script.becomes(f"Arguments(**dict(config, {switch}={value}))\n", change)
+
+
+def test_a_flag_that_no_other_flag_can_take_back_is_named_as_such():
+    script = Script("parse_args_into_dataclasses()\n")
+    site = script.site("parse_args_into_dataclasses", through=["parse_args_into_dataclasses"])
+    switches = {"torch_empty_cache_steps": True}
+    script.survey["library"] = {"name": "trainer", "site": site, "switches": switches}
+    assert script.obstacle("no-empty-cache") == "the command line gives it, so take it out there"
+
+
 def test_switches_are_taken_out_where_the_script_sets_them():
     script = Script("""
         import torch

@@ -117,6 +117,15 @@ def test_changes_that_alter_the_results_are_rejected(gpuscope):
     assert (report["speedup"], report["patch"]) == (1, None)
 
 
+@pytest.mark.parametrize(
+    ("is_slow", "step_ms"), [("step < 24", 8), ("step % 100 < 24", 8 + 0.24 * 45)]
+)
+def test_slow_first_steps_are_a_warm_up_unless_they_come_back(gpuscope, is_slow, step_ms):
+    report = tuned(gpuscope, training(f"torch.work(0.045 * ({is_slow}))"), env=FAKE_TORCH)
+    error = 0.001 if step_ms == 8 else 0.15
+    assert report["original"]["step_ms"] == pytest.approx(step_ms, rel=error)
+
+
 def test_results_that_differ_from_run_to_run_are_never_called_the_same(gpuscope):
     step = """
         loss.values[0] *= 2 ** (os.urandom(1)[0] / 8)

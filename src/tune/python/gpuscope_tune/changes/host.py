@@ -25,7 +25,7 @@ def is_repeated(program: Program, function: str) -> bool:
 
 
 def no_empty_cache(program: Program) -> Optional[Change]:
-    in_trainer = (program.survey["library"] or {}).get("empties_cache")
+    in_trainer = program.library_switches.get("torch_empty_cache_steps")
     if not in_trainer and not is_repeated(program, "empty_cache"):
         return None
     return Change(

@@ -20,6 +20,7 @@ class Program:
         self.switches: dict[str, Any] = survey["switches"]
         self.models: list[dict[str, Any]] = survey["models"]
         self.library: Optional[str] = (survey["library"] or {}).get("name")
+        self.library_switches: dict[str, bool] = (survey["library"] or {}).get("switches", {})
 
     @functools.cached_property
     def sources(self) -> dict[str, Source]:
@@ -100,6 +101,8 @@ class Program:
         """Arguments of Lightning's Trainer, or TrainingArguments."""
         site = self.survey["library"]["site"]
         if site and site["through"][:1] == ["parse_args_into_dataclasses"]:
+            if None in wanted.values():
+                raise Unpatchable("the command line gives it, so take it out there")
             source = self.source(site["file"])
             words = ", ".join(literal(f"--{name}={value}") for name, value in wanted.items())
             statement = source.statements_around(source.node_at(site))[0]
@@ -110,17 +113,19 @@ class Program:
         return self.with_keywords(site, callee, **wanted)
 
     def without_library_argument(self, name: str, default: object) -> list[Edit]:
-        """Where the script gives it by name."""
         calls = self.calls("Trainer", "TrainingArguments", "Seq2SeqTrainingArguments")
         site = (self.survey["library"] or {}).get("site")
         if site and isinstance(call := self.source(site["file"]).node_at(site), ast.Call):
             calls.append((self.source(site["file"]), call))  # It may be of a subclass.
-        return [
+        by_name: list[Edit] = [
             Replace(source, source.span(keyword.value), literal(default))
             for source, call in calls
             for keyword in call.keywords
             if keyword.arg == name and not is_literal(keyword.value, default)
         ]
+        if by_name or self.library_switches.get(name, default) == default:
+            return by_name
+        return self.in_library(**{name: default})  # It comes in a dictionary, or as a flag.
 
 
 def literal(value: object) -> str:

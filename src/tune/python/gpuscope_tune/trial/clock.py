@@ -1,5 +1,6 @@
 """Times the steps of a loop, and says when there have been enough."""
 
+import itertools
 import statistics
 import sys
 import time
@@ -20,6 +21,22 @@ MOST_RESTARTS = 6  # A program that goes on compiling pays for that in its steps
 def compilations() -> int:
     dynamo = sys.modules.get("torch._dynamo.utils")
     return int(dynamo.counters["stats"]["unique_graphs"]) if dynamo else 0
+
+
+def slow_start(steps_s: list[float], least_s: float) -> int:
+    """How many of the first steps are a warm-up, as when cuDNN plans for each length once.
+
+    One slow step may be an epoch's start, and slow steps that come back are the loop's own.
+    """
+    if len(steps_s) < LEAST_STEPS:
+        return 0
+    slow_s = 2 * statistics.median(steps_s[len(steps_s) // 2 :])
+    first = list(itertools.takewhile(lambda x: x > slow_s, steps_s))
+    rest = steps_s[len(first) :]
+    comes_back = sum(x for x in rest if x > slow_s) > sum(first) / 4
+    return (
+        len(first) if len(first) >= FEWEST_STEPS and sum(rest) >= least_s and not comes_back else 0
+    )
 
 
 class Clock:
@@ -54,7 +71,11 @@ class Clock:
         if seconds < self.least_s or steps < self.least_steps or now_s < self.next_check_s:
             return False
         self.next_check_s = now_s + CHECK_EVERY_S
-        return self.is_survey or self.is_precise()
+        if self.is_survey:
+            return True
+        self.read_finished_steps()
+        self.first_timed += slow_start(self.steps_s[self.first_timed :], self.least_s)
+        return self.is_precise()
 
     def begin_timing(self) -> None:
         self.first_timed = len(self.host_s)
@@ -78,7 +99,6 @@ class Clock:
                 return
 
     def is_precise(self) -> bool:
-        self.read_finished_steps()
         timed = self.steps_s[self.first_timed :]
         if len(timed) < LEAST_STEPS:
             return False

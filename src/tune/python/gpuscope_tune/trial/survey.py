@@ -40,6 +40,18 @@ def switches() -> dict[str, Any]:
     }
 
 
+def switches_among(arguments: dict[str, Any]) -> dict[str, bool]:
+    """The arguments of the Trainer and of Lightning that a change may take back."""
+    names = (
+        "torch_empty_cache_steps",
+        "full_determinism",
+        "detect_anomaly",
+        "deterministic",
+        "benchmark",
+    )
+    return {x: bool(arguments[x]) for x in names if arguments.get(x) is not None}
+
+
 class Survey:
     def __init__(self, variables: list[str]) -> None:
         self.variables = variables
@@ -179,8 +191,8 @@ class Survey:
 
     def on_training_arguments(self, arguments: Any) -> None:
         site = sites.calling_site(passes_on=True)
-        empties = getattr(arguments, "torch_empty_cache_steps", None) is not None
-        self.library = self.library or {"name": "trainer", "site": site, "empties_cache": empties}
+        given = switches_among(vars(arguments))
+        self.library = self.library or {"name": "trainer", "site": site, "switches": given}
 
     def on_train(self, trainer: Any, /, *_: object, **__: object) -> None:
         self.planned_steps = lambda: trainer.state.max_steps
@@ -189,7 +201,8 @@ class Survey:
         self, build: Callable[..., Any], trainer: Any, /, *more: Any, **options: Any
     ) -> None:
         build(trainer, *more, **options)
-        self.library = {"name": "lightning", "site": sites.calling_site()}
+        given = switches_among(options)
+        self.library = {"name": "lightning", "site": sites.calling_site(), "switches": given}
         self.planned_steps = lambda: trainer.max_steps if trainer.max_steps > 0 else None
 
     def repeated_calls(self) -> list[dict[str, Any]]:
