@@ -16,11 +16,13 @@ namespace {
 struct KernelShares {
   double in_whole_graphs = 0;
   double of_no_scheme = 0;
+  double with_no_limit = 0;
 };
 
 KernelShares kernel_shares(const DeviceAnalysis& analysis) {
   Ns graphs_ns = 0;
   Ns unknown_ns = 0;
+  Ns no_limit_ns = 0;
   for (const Slice& slice : analysis.attribution.slices) {
     if (slice.activity != kNone) {
       const trace::Activity& activity = analysis.timeline().activities[slice.activity];
@@ -29,9 +31,13 @@ KernelShares kernel_shares(const DeviceAnalysis& analysis) {
                             analysis.run->kernels.kind_of(activity).family == Family::unknown
                         ? slice.length_ns()
                         : 0;
+      if (activity.computes() && !analysis.run->operators.limit_ns(slice.activity)) {
+        no_limit_ns += slice.length_ns();
+      }
     }
   }
-  return {analysis.share_of(graphs_ns), analysis.share_of(unknown_ns)};
+  return {analysis.share_of(graphs_ns), analysis.share_of(unknown_ns),
+          analysis.share_of(no_limit_ns)};
 }
 
 void add_phases(const DeviceAnalysis& analysis, Scope& scope) {
@@ -109,6 +115,10 @@ Scope scope_of(const Evidence& evidence) {
   if (summary.headroom) {
     note(false, "whether the program needs all that it computes, such as the work on padding");
   }
+  if (summary.headroom && shares.with_no_limit >= kNotableShare) {
+    note(false, fmt::format("the headroom of kernels whose work is not known, {} of the time",
+                            format_percent(shares.with_no_limit)));
+  }
   if (summary.estimated_flops_share >= kNotableShare) {
     note(false,
          "the shapes of most steps, which vary, so their FLOPs are estimated from their kernels' "
@@ -136,6 +146,9 @@ Scope scope_of(const Evidence& evidence) {
   }
   if (is_in_bursts(timeline)) {
     note(false, "short stalls between the bursts");
+  }
+  if (timeline.recorded && timeline.recorded->lacks_its_end) {
+    note(false, "the last moments of the process, which was killed or left through _exit");
   }
   if (!timeline.gaps.empty()) {
     note(false, fmt::format("{} whose records were lost",

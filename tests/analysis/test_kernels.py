@@ -65,3 +65,18 @@ def test_an_autotuners_kernels_are_not_shown_as_the_heaviest(gpuscope):
     assert "Left out: 1 kernel that ran mostly outside" in text
     assert "clear_the_cache has 86% of all" in text
     assert text.count("clear_the_cache") == 1
+
+
+@pytest.mark.parametrize(("last_end_us", "totals_us"), [(130, [100, 10, 20]), (90, [100, 70, 40])])
+def test_a_kernel_that_is_launched_early_is_not_charged_for_its_wait(
+    gpuscope, last_end_us, totals_us
+):
+    """Unless kernels overtake each other, which shows that they did not wait."""
+    run = Simulation()
+    spans_us = {"a": (0, 100), "b": (40, 110), "c": (50, last_end_us)}
+    for step in range(6):
+        for name, (start_us, end_us) in spans_us.items():
+            at_us = 2000 + 200 * step + start_us
+            run.event("kernel", name, at_us, end_us - start_us, track=(0, 7), device=0, stream=7)
+    totals_s = {x["name"]: x["total_s"] for x in gpuscope.analyze(run.save())["kernels"]}
+    assert [totals_s[x] for x in spans_us] == pytest.approx([6e-6 * x for x in totals_us])

@@ -272,3 +272,20 @@ def test_a_pause_in_every_third_training_step_does_not_join_them(gpuscope):
         if step % 3 == 0:
             run.pause(3000)
     assert gpuscope.analyze(run.save())["summary"]["flops_per_step"] == pytest.approx(2 * 4096**3)
+
+
+@pytest.mark.parametrize(("unknown_us", "notes"), [(10, 0), (600, 1)])
+def test_kernels_that_the_headroom_cannot_judge_are_named_as_not_seen(gpuscope, unknown_us, notes):
+    def step(run):
+        run.good_matmul()
+        run.launch("own_attention", unknown_us)
+
+    report = gpuscope.analyze(looping(step, steps=8).save())
+    assert report["summary"]["headroom"] is not None
+    assert sum("headroom of kernels" in x for x in report["unseen"]) == notes
+
+
+@pytest.mark.parametrize(("rows", "bound"), [(32, "memory"), (4096, "compute")])
+def test_a_matmul_of_few_rows_is_bound_by_memory(gpuscope, rows, bound):
+    run = looping(lambda x: x.op("mm", f"bf16[{rows},4096] bf16[4096,8192]", 400, MATMUL))
+    assert gpuscope.analyze(run.save())["kernels"][0]["bound"] == bound

@@ -99,6 +99,17 @@ TEST(ShapeSchedule, ALoopWithinTheForwardPassDoesNotEndAWindow) {
   EXPECT_GE(program.windows[0].last, 2 * std::ssize(step) - 5);
 }
 
+TEST(ShapeSchedule, AWindowEndsOnceTheProgramOnlyReplaysGraphs) {
+  ScheduledProgram program{.gap_ns = 1'000'000};
+  program.run(repeated(2, distinct_kernels(1, 50)));
+  program.run(Launches(1000));
+  ASSERT_EQ(program.windows.size(), 1);
+  EXPECT_FALSE(program.windows[0].last) << "copies tell nothing";
+  program.run(distinct_kernels(1000, 1));
+  program.run(Launches(1000, {.is_graph = true}));
+  EXPECT_EQ(program.windows[0].last, 1101 + 100);
+}
+
 TEST(ShapeSchedule, AnotherLoopGetsAWindowAtAnyCost) {
   ScheduledProgram program;
   program.run(repeated(200, distinct_kernels(1, 50)));

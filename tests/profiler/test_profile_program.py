@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import found, write
-from profiled import RECORDING, await_file, profile, report, script, start_profile
+from profiled import RECORDING, await_file, diagnosed, profile, report, script, start_profile
 
 LOOP = """
     def loop(steps):
@@ -247,3 +247,15 @@ def test_an_unused_gpu_is_not_blamed_on_placement_when_the_loop_was_missed(
 def test_a_crash_before_the_first_flush_is_not_an_unused_gpu(gpuscope):
     profile(gpuscope, script("launch(b'kernel', 10)\nos.abort()"))
     assert "gpu-unused" not in found(report())
+
+
+@pytest.mark.parametrize(("ending", "notes"), [("sys.exit(0)", 0), ("os._exit(0)", 1)])
+def test_the_end_of_a_process_that_skips_its_exit_handlers_is_not_seen(gpuscope, ending, notes):
+    source = f"""
+        for _ in range(300):
+            launch(b"kernel", 2000)
+            wait()
+        {ending}
+        """
+    unseen = diagnosed(gpuscope, script(source))["unseen"]
+    assert sum("last moments" in x for x in unseen) == notes

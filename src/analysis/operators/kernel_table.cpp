@@ -14,6 +14,7 @@ struct Tally {
   std::int64_t calls = 0;
   double total_s = 0;
   double steady_s = 0;
+  double limited_by_traffic_s = 0;
   double blocks = 0;
   double occupancy_sum = 0;
   double occupancy_weight = 0;
@@ -44,7 +45,8 @@ std::optional<std::string> bound_of(const Kernels& kernels, const Tally& tally) 
   if (family == Family::unknown) {
     return kernels.elementwise_share(*tally.longest) >= 1 ? std::optional("memory") : std::nullopt;
   }
-  return family == Family::matrix ? "compute" : "memory";
+  return family == Family::matrix && 2 * tally.limited_by_traffic_s <= tally.total_s ? "compute"
+                                                                                     : "memory";
 }
 
 std::vector<StallReason> stall_reasons_of(const trace::Counters& counters) {
@@ -91,7 +93,8 @@ std::vector<Kernel> kernel_table(const Run& run, std::span<const Span> steady) {
   std::map<trace::NameId, Tally> tallies;
   double total_s = 0;
   double steady_s = 0;
-  for (const trace::Activity& kernel : timeline.activities) {
+  for (std::size_t at = 0; at < timeline.activities.size(); ++at) {
+    const trace::Activity& kernel = timeline.activities[at];
     if (kernel.work != trace::Work::kernel) {
       continue;
     }
@@ -105,6 +108,9 @@ std::vector<Kernel> kernel_table(const Run& run, std::span<const Span> steady) {
                     static_cast<double>(kernel.launches());
     tally.total_s += length_s;
     total_s += length_s;
+    if (run.operators.is_limited_by_traffic(at)) {
+      tally.limited_by_traffic_s += length_s;
+    }
     if (!overlapping(steady, kernel).empty()) {
       tally.steady_s += length_s;
       steady_s += length_s;

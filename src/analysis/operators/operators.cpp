@@ -63,4 +63,15 @@ std::optional<double> Operators::limit_ns(std::size_t activity) const {
                   : std::nullopt;
 }
 
+bool Operators::is_limited_by_traffic(std::size_t activity) const {
+  const int device = timeline_->activities[activity].device;
+  const Operation& operation = of(activity);
+  if (!multiplies(operation.kind)) {
+    return false;
+  }
+  const std::optional<CardFigure>& memory = kernels_->card(device).memory_bytes_per_s;
+  const std::optional<double> whole_ns = limit_ns(operation, device);
+  return whole_ns && memory && *whole_ns <= 1e9 * operation.cost.bytes.value_or(0) / memory->value;
+}
+
 }  // namespace gpuscope::analysis

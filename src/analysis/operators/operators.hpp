@@ -28,6 +28,8 @@ class Operators {
   // The same for an activity's part of its call. It is at most the time that it took, since its
   // data may have been in the cache.
   std::optional<double> limit_ns(std::size_t activity) const;
+  // Whether a matmul's or a convolution's limit is that of its traffic, as with a few rows.
+  bool is_limited_by_traffic(std::size_t activity) const;
   // For the type that an operation multiplies in.
   std::optional<ArithmeticRate> rate_of(const Operation& operation, int device) const;
 

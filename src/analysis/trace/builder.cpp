@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/trace/clock_skew.hpp"
+#include "analysis/trace/early_launches.hpp"
 #include "analysis/trace/launches.hpp"
 #include "analysis/trace/limits.hpp"
 #include "analysis/trace/lost_records.hpp"
@@ -287,6 +288,7 @@ void TimelineBuilder::finish(Trace& trace) && {
   add_unrecorded_waits();
   require_few_gpus(std::ssize(timeline_.devices));
   sort_records(timeline_);
+  trim_early_launches(timeline_);
   Launches launches = match_launches(timeline_);
   if (launches.are_ambiguous) {
     trace.warnings.push_back(fmt::format(

@@ -145,8 +145,9 @@ struct Recorded {
     int signal = 0;
     bool is_known = false;  // False if it still ran when the recording ended, or --stop ended it.
   } ending;
-  bool began_late = false;    // What the program had allocated or captured before is not known.
-  bool was_attached = false;  // From outside, so its user did not choose what the window holds.
+  bool began_late = false;     // What the program had allocated or captured before is not known.
+  bool was_attached = false;   // From outside, so its user did not choose what the window holds.
+  bool lacks_its_end = false;  // The process ended with records that it had not yet written.
   std::optional<UncaughtException> exception;
   std::vector<CardUsers> card_users;
   std::vector<Span> bursts;  // In order. Calls and the GPU's work are known within these alone.

@@ -145,6 +145,7 @@ void Session::note_work(const Watched& function, const CUpti_CallbackData& call,
       function.read_launch != nullptr ? function.read_launch(call.functionParams) : Launch{};
   launch.at_ns = time.start_ns + time.length_ns / 2;
   launch.stack = time.stack;
+  launch.is_graph = function.launches_graph;
   shapes_.on_launch(launch);
   if (launch.function != 0 && captures_.is_open()) {
     buffer_.note(Kind::captured, {RecordBuffer::correlation(call.correlationId),

@@ -11,6 +11,8 @@ namespace {
 // These bound a window's memory, and the pause in which it is written.
 constexpr std::int64_t kLongestWindowNs = 4'000'000'000;
 constexpr std::int64_t kMostWindowLaunches = 20'000;
+// A loop within the step repeats too, so the rest of the step gets time to show itself.
+constexpr std::int64_t kQuietNs = 100'000'000;
 
 }  // namespace
 
@@ -50,12 +52,24 @@ bool ShapeSchedule::wants_window(const Launch& launch) {
 void ShapeSchedule::open(std::int64_t now_ns) {
   ++windows_;
   stacks_.clear();
-  opened_ns_ = news_ns_ = now_ns;
+  opened_ns_ = news_ns_ = last_kernel_ns_ = now_ns;
+  graphs_since_kernel_ = 0;
   launches_ = launches_to_news_ = new_repeats_ = known_since_ = last_stack_ = news_stack_ = 0;
   has_moved_on_ = false;
 }
 
+// A replay has no operators to show.
+bool ShapeSchedule::only_replays_graphs(const Launch& graph) {
+  return ++graphs_since_kernel_ >= 3 && graph.at_ns - last_kernel_ns_ >= kQuietNs;
+}
+
 bool ShapeSchedule::is_complete_with(const Launch& launch) {
+  if (launch.function == 0) {
+    // A copy has an operator too, but tells nothing of where the program is.
+    return launch.is_graph && only_replays_graphs(launch);
+  }
+  last_kernel_ns_ = launch.at_ns;
+  graphs_since_kernel_ = 0;
   const auto [kernel, sized] = look_up(launch);
   kernel->is_covered = sized->is_covered = true;
   ++launches_;
@@ -73,8 +87,6 @@ bool ShapeSchedule::is_complete_with(const Launch& launch) {
   constexpr std::int64_t kLongestCallNs = 400'000'000;
   const bool may_hide_news = (launch.stack == 0 && !stacks_.empty()) || new_share_ >= 0.25 ||
                              (is_same_call && launch.at_ns - news_ns_ < kLongestCallNs);
-  // A loop within the step repeats too, so the rest of the step gets time to show itself.
-  constexpr std::int64_t kQuietNs = 100'000'000;
   constexpr std::int64_t kQuietLaunches = 4000;
   const std::int64_t since = launches_ - launches_to_news_;
   const bool is_quiet =

@@ -12,6 +12,7 @@ struct Launch {
   std::uint64_t blocks = 0;
   std::uint64_t threads = 0;
   std::int64_t stack = 0;  // 0 if it has none, or none was taken.
+  bool is_graph = false;   // It has no function then, like a copy.
 };
 
 // When to record operators and their shapes. That slows a program, so it is done in short windows:
@@ -46,6 +47,7 @@ class ShapeSchedule {
     Sightings* sized;
   };
   Entries look_up(const Launch& launch);
+  bool only_replays_graphs(const Launch& graph);
   bool has_come_round(const Launch& launch) const;
 
   std::unordered_map<std::uint64_t, Sightings> seen_;
@@ -64,6 +66,8 @@ class ShapeSchedule {
   std::int64_t last_stack_ = 0;
   std::int64_t opened_ns_ = 0;
   std::int64_t launches_ = 0;
+  std::int64_t last_kernel_ns_ = 0;
+  int graphs_since_kernel_ = 0;
   std::int64_t news_ns_ = 0;
   std::int64_t launches_to_news_ = 0;
   std::int64_t news_stack_ = 0;

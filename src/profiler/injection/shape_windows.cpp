@@ -57,8 +57,7 @@ void ShapeWindows::on_launch(const Launch& launch) {
       changed_.notify_all();
     }
   } else if (state_ == State::open || state_ == State::complete) {
-    // A copy has an operator too, but tells nothing of where the program is.
-    if (launch.function != 0 && schedule_.is_complete_with(launch) && !hooks_.is_capturing()) {
+    if (schedule_.is_complete_with(launch) && !hooks_.is_capturing()) {
       state_ = State::complete;
       changed_.notify_all();
     }

@@ -405,6 +405,7 @@ void RecordedProcess::finish(const std::string& file, Recorded run, Span window,
   recorded_.ending = run.ending;
   recorded_.began_late = run.began_late;
   recorded_.was_attached = run.was_attached;
+  recorded_.lacks_its_end = run.ending.is_known && !has_stopped_;
   recorded_.process = id_;
   recorded_.card_users = std::move(run.card_users);
   for (StackSample& sample : recorded_.stack_samples) {
