@@ -103,7 +103,7 @@ Maybe<Patch> Patcher::make_patch(const Selection& changes) const {
         os::read_file(folder_ / std::to_string(number++)).value_or("");
   }
   if (patch.files.empty()) {
-    return Missing{"no line of the script sets it"};
+    return Missing{"no line that sets it was found in the script"};
   }
   return patch;
 }

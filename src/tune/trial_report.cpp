@@ -27,6 +27,7 @@ TrialFolder::TrialFolder(std::filesystem::path path) : path_(std::move(path)) {
 std::string TrialFolder::variable_for(const TrialSettings& settings) const {
   Json json{{"folder", path_.string()},
             {"least_s", settings.least_s},
+            {"first_step", settings.first_step},
             {"least_steps", settings.least_steps},
             {"perturbation", settings.perturbation},
             {"variables", performance_variables()}};

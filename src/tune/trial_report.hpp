@@ -17,6 +17,8 @@ struct TrialSettings {
   // What steps are counted by. The first run has none: it chooses one, and surveys the program.
   std::optional<std::string> marker;
   double least_s = 0;  // Of timed steps.
+  // Those that the original's first timed run chose. That run itself is given none.
+  std::int64_t first_step = 0;
   std::int64_t least_steps = 0;
   double perturbation = 0;
 };

@@ -180,7 +180,8 @@ class Tuner {
   Maybe<Launch> launch_of(const Request& request) {
     Launch how{.is_recorded = !survey_, .limit_s = request.limit_s};
     if (survey_) {
-      how.trial = {survey_->marker, kTimedS, std::ssize(reference_.times_s), request.perturbation};
+      how.trial = {survey_->marker, kTimedS, reference_.first, std::ssize(reference_.times_s),
+                   request.perturbation};
     }
     if (!patcher_) {
       how.variables = variables_of(request.changes);

@@ -69,6 +69,7 @@ class Script:
     def with_loader(self, **site):
         facts = {"workers": 0, "pins": False, "persists": False, "restarts": False}
         facts |= {"is_stream": False, "class": "Data", "methods": ["resample"], "fields": ["size"]}
+        facts |= {"variables": ["crop"]}
         self.survey["loaders"] = [{"site": self.site("DataLoader") | site, **facts}]
         return self
 
@@ -121,6 +122,7 @@ def test_a_file_keeps_its_encoding_and_line_ends(start, newline, end, encoding):
         ("Adam(w, lr=(a if b else c))", "Adam(w, lr=(a if b else c), fused=True)"),
         ("Adam(x for x in w)", "Adam((x for x in w), fused=True)"),
         ("Adam(w, **options)", "Adam(w, **dict(options, fused=True))"),
+        ("Adam(w, **a, lr=1, **b)", "Adam(w, lr=1, **dict({**a, **b}, fused=True))"),
         ("Adam(\n  w,  # (all)\n)", "Adam(\n  w,  # (all)\n  fused=True,\n)"),
         ("Adam(\n  w  # all,\n)", "Adam(\n  w, fused=True  # all,\n)"),
         ("wrap(Adam(f(w)), g())", "wrap(Adam(f(w), fused=True), g())"),
@@ -334,6 +336,9 @@ def test_workers_that_pin_persist_only_for_short_epochs(restarts, more):
         (False, "batch.size()", ", num_workers=8, persistent_workers=True"),
         (False, "data.resample()", ", num_workers=8"),
         (False, "loader.dataset.size = 2", ", num_workers=8"),
+        (False, "crop = 2", ", num_workers=8"),
+        (False, "crop.sizes[0] += 2", ", num_workers=8"),
+        (False, "other = crop", ", num_workers=8, persistent_workers=True"),
         (True, "data.resample()", ""),
     ],
 )
@@ -401,6 +406,29 @@ def test_a_flag_that_no_other_flag_can_take_back_is_named_as_such():
     assert script.obstacle("no-empty-cache") == "the command line gives it, so take it out there"
 
 
+@pytest.mark.parametrize(
+    ("words", "after"), [("argv", "(argv or sys.argv[1:])"), ("args=argv[1:]", "args=argv[1:]")]
+)
+def test_flags_are_added_to_the_words_that_the_parser_is_given(words, after):
+    script = Script(f"import sys\nparse_args_into_dataclasses({words})\nmodel()\n").with_model()
+    site = script.site("parse_args_into_dataclasses", through=["parse_args_into_dataclasses"])
+    switches = {"full_determinism": True}
+    script.survey["library"] = {"name": "trainer", "site": site, "switches": switches}
+    script.survey["switches"]["deterministic"] = True
+    flags = '["--full_determinism=False"] + ["--bf16=True"]'
+    expected = f"import sys\nparse_args_into_dataclasses({after} + {flags})\nmodel()\n"
+    assert script.becomes(expected, "no-determinism", "bf16")
+
+
+def test_the_scripts_own_empty_cache_goes_although_a_flag_stays():
+    script = Script("parse_args_into_dataclasses()\nwhile True:\n  step()\n  empty_cache()\n")
+    site = script.site("parse_args_into_dataclasses", through=["parse_args_into_dataclasses"])
+    switches = {"torch_empty_cache_steps": True}
+    script.survey["library"] = {"name": "trainer", "site": site, "switches": switches}
+    script.survey["clean_ups"]["empty_cache"] = 2 * [script.site("empty_cache")]
+    assert b"empty_cache" not in script.patched("no-empty-cache")
+
+
 def test_switches_are_taken_out_where_the_script_sets_them():
     script = Script("""
         import torch
@@ -409,6 +437,7 @@ def test_switches_are_taken_out_where_the_script_sets_them():
         torch.backends.cuda.enable_flash_sdp(False)
         load(attn_implementation="eager")
         Trainer(detect_anomaly=True, deterministic=True)
+        set_seed(0, deterministic=True)
         with torch.autograd.detect_anomaly():
             pass
         """)
@@ -417,6 +446,7 @@ def test_switches_are_taken_out_where_the_script_sets_them():
         import torch
         load(attn_implementation="sdpa")
         Trainer(detect_anomaly=False, deterministic=False)
+        set_seed(0, deterministic=False)
         with torch.autograd.set_detect_anomaly(False):
             pass
         """

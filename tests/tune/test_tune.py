@@ -117,13 +117,21 @@ def test_changes_that_alter_the_results_are_rejected(gpuscope):
     assert (report["speedup"], report["patch"]) == (1, None)
 
 
-@pytest.mark.parametrize(
-    ("is_slow", "step_ms"), [("step < 24", 8), ("step % 100 < 24", 8 + 0.24 * 45)]
-)
-def test_slow_first_steps_are_a_warm_up_unless_they_come_back(gpuscope, is_slow, step_ms):
-    report = tuned(gpuscope, training(f"torch.work(0.045 * ({is_slow}))"), env=FAKE_TORCH)
-    error = 0.001 if step_ms == 8 else 0.15
-    assert report["original"]["step_ms"] == pytest.approx(step_ms, rel=error)
+@pytest.mark.parametrize("slow_steps", [24, 60])
+def test_a_slow_start_is_no_part_of_the_speedup(gpuscope, slow_steps):
+    step = f"torch.work(0.045 * (step < {slow_steps} and not torch.fake.has_tf32))"
+    report = tuned(gpuscope, training(step), env=FAKE_TORCH)
+    assert (report["original"]["step_ms"], report["speedup"]) == pytest.approx((8, 4))
+
+
+@pytest.mark.parametrize("period", [100, 200])
+def test_slow_steps_that_come_back_are_timed(gpuscope, period):
+    report = tuned(
+        gpuscope, training(f"torch.work(0.045 * (step % {period} < 24))"), env=FAKE_TORCH
+    )
+    stall_ms = 45 * 24 / period
+    expected = (8 + stall_ms) / (2 + stall_ms)
+    assert trial(report, "tf32")["speedup"] == pytest.approx(expected, rel=0.1)
 
 
 def test_results_that_differ_from_run_to_run_are_never_called_the_same(gpuscope):

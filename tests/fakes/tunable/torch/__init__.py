@@ -154,8 +154,8 @@ class DataLoader:
 
     num_workers, pin_memory, persistent_workers = 0, False, False
 
-    def __init__(self, dataset):
-        self.dataset = dataset
+    def __init__(self, dataset, collate_fn=None):
+        self.dataset, self.collate_fn = dataset, collate_fn
 
     def __iter__(self):
         return LoaderIterator(self.dataset)

@@ -36,7 +36,7 @@ def propose(program: Program) -> list[Change]:
         try:
             change.edits = change.make_edits()
             if not change.edits:
-                raise Unpatchable("no line of the script sets it")
+                raise Unpatchable("no line that sets it was found in the script")
         except Unpatchable as error:
             change.obstacle = str(error)
     return changes

@@ -6,6 +6,7 @@ from typing import Optional
 from gpuscope_tune.changes.change import Change
 from gpuscope_tune.patching.edits import Edit, Remove
 from gpuscope_tune.patching.program import Program
+from gpuscope_tune.patching.source import Unpatchable
 
 STALLS = ("host-stall", "allocation", "sync-stall")
 
@@ -25,6 +26,15 @@ def is_repeated(program: Program, function: str) -> bool:
 
 
 def no_empty_cache(program: Program) -> Optional[Change]:
+    def edits() -> list[Edit]:
+        own = without_repeated(program, "empty_cache")
+        try:
+            return own + program.without_library_argument("torch_empty_cache_steps", None)
+        except Unpatchable:
+            if not own:
+                raise
+            return own
+
     in_trainer = program.library_switches.get("torch_empty_cache_steps")
     if not in_trainer and not is_repeated(program, "empty_cache"):
         return None
@@ -32,10 +42,7 @@ def no_empty_cache(program: Program) -> Optional[Change]:
         "no-empty-cache",
         "Do not call torch.cuda.empty_cache() in the loop",
         program.share(*STALLS),
-        lambda: [
-            *without_repeated(program, "empty_cache"),
-            *program.without_library_argument("torch_empty_cache_steps", None),
-        ],
+        edits,
         least_share=0,
     )
 

@@ -7,7 +7,7 @@ from typing import Any, Optional
 from gpuscope_tune.changes.change import Change
 from gpuscope_tune.patching.edits import Edit
 from gpuscope_tune.patching.program import Program
-from gpuscope_tune.patching.source import LOOPS, Unpatchable, dotted
+from gpuscope_tune.patching.source import LOOPS, Source, Unpatchable, dotted
 
 USUAL_WORKERS = 8
 MOST_WORKERS = 32
@@ -50,12 +50,27 @@ def change_of(program: Program, name: str, title: str, wanted: Wanted) -> Option
     return Change(name, title, share, edits, effect="data", may_be_hidden=True)
 
 
+def sets_a_variable(source: Source, node: ast.AST, variables: list[str]) -> bool:
+    """Again and again, as `size = 2 * epoch` or `config.size += 1` in a loop does."""
+    if isinstance(node, (ast.Global, ast.Nonlocal)):
+        return bool(set(node.names) & set(variables))
+    if not isinstance(getattr(node, "ctx", None), ast.Store):
+        return False
+    root = node
+    while isinstance(root, (ast.Attribute, ast.Subscript)):
+        root = root.value
+    is_read = isinstance(root, ast.Name) and root.id in variables
+    return is_read and any(isinstance(x, LOOPS) for x in source.ancestors(node))
+
+
 def changes_dataset(program: Program, loader: dict[str, Any]) -> bool:
     """Whether it may, once the loop runs. A worker has a copy, which would not change."""
     site = loader["site"] or {}
     if "set_epoch" in loader["methods"]:  # Libraries call this too.
         return True
     for source, node in program.nodes():
+        if sets_a_variable(source, node, loader["variables"]):
+            return True
         if not isinstance(node, ast.Attribute) or dotted(node.value) == "self":
             continue
         is_set = isinstance(node.ctx, ast.Store) and node.attr in loader["fields"]

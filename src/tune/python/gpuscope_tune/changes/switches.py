@@ -5,7 +5,7 @@ from typing import Optional
 
 from gpuscope_tune.changes.change import ALWAYS, Change
 from gpuscope_tune.patching import prelude
-from gpuscope_tune.patching.edits import Edit, Replace
+from gpuscope_tune.patching.edits import Edit, Keyword, Replace
 from gpuscope_tune.patching.program import Program
 
 
@@ -28,6 +28,11 @@ def no_determinism(program: Program) -> Optional[Change]:
         return [
             *program.without(
                 "use_deterministic_algorithms", "cudnn.deterministic", unless=(False,)
+            ),
+            *(
+                Keyword(source, call, "deterministic", "False")
+                for source, call in program.calls("set_seed")
+                if any(x.arg == "deterministic" for x in call.keywords)
             ),
             *program.without_library_argument("deterministic", False),
             *program.without_library_argument("full_determinism", False),

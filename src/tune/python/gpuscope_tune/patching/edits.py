@@ -128,10 +128,15 @@ def with_keywords(source: Source, call: ast.Call, wanted: dict[str, str]) -> Ite
     given = {x.arg: x.value for x in call.keywords}
     yield from (Splice(*source.span(given[x]), code) for x, code in wanted.items() if x in given)
     new = [f"{name}={code}" for name, code in wanted.items() if name not in given]
-    if new and None in given:  # The dictionary after ** may hold the same names.
-        start, end = source.span(given[None])
-        yield Splice(start, start, "dict(")
-        yield Splice(end, end, f", {', '.join(new)})")
+    if new and None in given:  # A dictionary after ** may hold the same names.
+        *earlier, last = (x for x in call.keywords if x.arg is None)
+        for one in earlier:
+            following = call.keywords[call.keywords.index(one) + 1]
+            yield Splice(source.span(one)[0], source.span(following)[0], "")
+        merged = "".join(f"{source.text[slice(*source.span(x))]}, " for x in earlier)
+        start, end = source.span(last.value)
+        yield Splice(start, start, f"dict({{{merged}**" if earlier else "dict(")
+        yield Splice(end, end, f"{'}' if earlier else ''}, {', '.join(new)})")
     elif new:
         yield from appended(source, call, new)
 

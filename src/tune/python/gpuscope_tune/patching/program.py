@@ -101,14 +101,7 @@ class Program:
         """Arguments of Lightning's Trainer, or TrainingArguments."""
         site = self.survey["library"]["site"]
         if site and site["through"][:1] == ["parse_args_into_dataclasses"]:
-            if None in wanted.values():
-                raise Unpatchable("the command line gives it, so take it out there")
-            source = self.source(site["file"])
-            words = ", ".join(literal(f"--{name}={value}") for name, value in wanted.items())
-            statement = source.statements_around(source.node_at(site))[0]
-            imports = any(prelude.binds(x, "sys") for x in source.tree.body)
-            lines = [*([] if imports else ["import sys"]), f"sys.argv += [{words}]"]
-            return [insert_before(source, statement, x) for x in lines]
+            return with_flags(self.source(site["file"]), site, wanted)
         callee = "TrainingArguments" if self.library == "trainer" else "Trainer"
         return self.with_keywords(site, callee, **wanted)
 
@@ -126,6 +119,28 @@ class Program:
         if by_name or self.library_switches.get(name, default) == default:
             return by_name
         return self.in_library(**{name: default})  # It comes in a dictionary, or as a flag.
+
+
+def with_flags(source: Source, site: Site, wanted: dict[str, object]) -> list[Edit]:
+    """For the words that Hugging Face's parser reads, of which the last counts."""
+    if None in wanted.values():
+        raise Unpatchable("the command line gives it, so take it out there")
+    words = ", ".join(literal(f"--{name}={value}") for name, value in wanted.items())
+    node = source.node_at(site)
+    statement = source.statements_around(node)[0]
+    imports = any(prelude.binds(x, "sys") for x in source.tree.body)
+    edits: list[Edit] = [] if imports else [insert_before(source, statement, "import sys")]
+    given: list[ast.expr] = []
+    if isinstance(node, ast.Call):
+        given = [*node.args[:1], *(x.value for x in node.keywords if x.arg == "args")]
+    if not given:
+        return [*edits, insert_before(source, statement, f"sys.argv += [{words}]")]
+    start, end = source.span(given[0])
+    more = Replace(source, (end, end), f" + [{words}]")
+    if isinstance(given[0], (ast.List, ast.Subscript)):
+        return [more]
+    around = Replace(source, (start, start), "("), Replace(source, (end, end), " or sys.argv[1:])")
+    return [*edits, *around, more]
 
 
 def literal(value: object) -> str:

@@ -1,5 +1,6 @@
 """Times the steps of a loop, and says when there have been enough."""
 
+import bisect
 import itertools
 import statistics
 import sys
@@ -28,22 +29,41 @@ def slow_start(steps_s: list[float], least_s: float) -> int:
 
     One slow step may be an epoch's start, and slow steps that come back are the loop's own.
     """
-    if len(steps_s) < LEAST_STEPS:
-        return 0
     slow_s = 2 * statistics.median(steps_s[len(steps_s) // 2 :])
     first = list(itertools.takewhile(lambda x: x > slow_s, steps_s))
     rest = steps_s[len(first) :]
     comes_back = sum(x for x in rest if x > slow_s) > sum(first) / 4
-    return (
-        len(first) if len(first) >= FEWEST_STEPS and sum(rest) >= least_s and not comes_back else 0
-    )
+    is_long = len(first) >= FEWEST_STEPS and len(rest) >= LEAST_STEPS and sum(rest) >= least_s
+    return len(first) if is_long and not comes_back else 0
+
+
+def is_precise(steps_s: list[float]) -> bool:
+    if len(steps_s) < LEAST_STEPS:
+        return False
+    mean = statistics.fmean(steps_s)
+    variance = statistics.fmean([(x - mean) ** 2 for x in steps_s])
+    return variance / len(steps_s) <= (WANTED_ERROR * mean) ** 2
+
+
+def enough_of(steps_s: list[float], least_s: float) -> list[float]:
+    """The first of them, if those stand for all. Every later run has to make as many."""
+    count = max(LEAST_STEPS, bisect.bisect(list(itertools.accumulate(steps_s)), least_s) + 1)
+    error = statistics.fmean(steps_s[:count]) / statistics.fmean(steps_s) - 1
+    is_enough = is_precise(steps_s[:count]) and abs(error) <= 2 * WANTED_ERROR
+    return steps_s[:count] if is_enough else steps_s
 
 
 class Clock:
-    """Steps end at CUDA events, so that the host never waits for the GPU on our account."""
+    """Steps end at CUDA events, so that the host never waits for the GPU on our account.
 
-    def __init__(self, least_s: float, least_steps: int, is_survey: bool) -> None:
-        self.least_s, self.least_steps = least_s, max(least_steps, LEAST_STEPS)
+    The first timed run is given no steps. It goes on for the longest time, and so finds which
+    steps all runs have to time.
+    """
+
+    def __init__(self, settings: dict[str, Any], is_survey: bool) -> None:
+        self.least_s, self.least_first = settings["least_s"], settings["first_step"]
+        self.least_steps = max(settings["least_steps"], LEAST_STEPS)
+        self.chooses_steps = not is_survey and settings["least_steps"] == 0
         self.is_survey = is_survey
         self.device: Optional[int] = None
         self.host_s: list[float] = []
@@ -62,7 +82,8 @@ class Clock:
             self.warm_from, self.first_timed = at, None
         if self.first_timed is None:
             steps, seconds = at - self.warm_from, now_s - self.host_s[self.warm_from]
-            if (steps >= results.STEPS - 1 and seconds >= WARM_UP_S) or seconds >= LONGEST_S:
+            is_warm = steps >= results.STEPS - 1 and seconds >= WARM_UP_S
+            if (is_warm and at + 1 >= self.least_first) or seconds >= LONGEST_S:
                 self.begin_timing()
             return False
         steps, seconds = at - self.first_timed, now_s - self.host_s[self.first_timed]
@@ -71,11 +92,9 @@ class Clock:
         if seconds < self.least_s or steps < self.least_steps or now_s < self.next_check_s:
             return False
         self.next_check_s = now_s + CHECK_EVERY_S
-        if self.is_survey:
-            return True
         self.read_finished_steps()
-        self.first_timed += slow_start(self.steps_s[self.first_timed :], self.least_s)
-        return self.is_precise()
+        is_timed = not self.chooses_steps and is_precise(self.steps_s[self.first_timed :])
+        return self.is_survey or is_timed
 
     def begin_timing(self) -> None:
         self.first_timed = len(self.host_s)
@@ -98,14 +117,6 @@ class Clock:
             else:
                 return
 
-    def is_precise(self) -> bool:
-        timed = self.steps_s[self.first_timed :]
-        if len(timed) < LEAST_STEPS:
-            return False
-        mean = statistics.fmean(timed)
-        variance = statistics.fmean([(x - mean) ** 2 for x in timed])
-        return variance / len(timed) <= (WANTED_ERROR * mean) ** 2
-
     def timed_from(self) -> Optional[int]:
         """Of a program that has ended early, the steps after the least of warm-ups."""
         for first in (self.first_timed, self.warm_from + results.STEPS - 1):
@@ -120,6 +131,9 @@ class Clock:
         first = self.timed_from()
         if first is None:
             return {"first_step": 0, "steps_s": [], "warm_up_s": 0}
+        if self.chooses_steps:
+            first += slow_start(self.steps_s[first:], self.least_s)
         timed = self.steps_s[first:]
+        timed = enough_of(timed, self.least_s) if self.chooses_steps else timed
         warm_up_s = self.host_s[first - 1] - began_s - first * statistics.fmean(timed)
         return {"first_step": first, "steps_s": timed, "warm_up_s": warm_up_s}

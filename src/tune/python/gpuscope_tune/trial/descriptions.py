@@ -1,5 +1,6 @@
 """What the changes need to know of a model, and of a dataset."""
 
+import functools
 import inspect
 import sys
 from typing import Any
@@ -49,11 +50,31 @@ def is_of_users_class(value: object) -> bool:
     return bool(file and sites.user_file(file))
 
 
-def describe_dataset(dataset: Any) -> dict[str, Any]:
+def variables_read_by(part: object) -> set[str]:
+    """The globals and enclosing variables of a user's function, or of an object's methods."""
+    members = vars(type(part)).items() if is_of_users_class(part) else [("", part)]
+    functions = (x for name, x in members if name != "__init__" and inspect.isfunction(x))
+    return {
+        name
+        for x in functions
+        if sites.user_file(x.__code__.co_filename)
+        for name in (*x.__code__.co_freevars, *x.__globals__.keys() & x.__code__.co_names)
+    }
+
+
+def parts_of_collate(collate: object) -> list[object]:
+    if isinstance(collate, functools.partial):
+        bound = (*collate.args, *collate.keywords.values())
+        return [*parts_of_collate(collate.func), *filter(is_of_users_class, bound)]
+    return [collate.__self__ if inspect.ismethod(collate) else collate]
+
+
+def describe_dataset(dataset: Any, collate: object) -> dict[str, Any]:
+    """And the function that collates its items, of which a worker has a copy too."""
     members = sites.attributes_of(dataset)
     if "dataset" in members and not is_of_users_class(dataset):  # Such as a Subset.
-        return describe_dataset(members["dataset"])
-    parts = [dataset, *filter(is_of_users_class, members.values())]
+        return describe_dataset(members["dataset"], collate)
+    parts = [dataset, *filter(is_of_users_class, members.values()), *parts_of_collate(collate)]
     methods = {x for part in filter(is_of_users_class, parts) for x in dir(type(part))}
     methods |= {"set_epoch"} & set(dir(type(dataset)))
     tensors = [x for x in members.values() if isinstance(x, torch().Tensor)]
@@ -65,4 +86,5 @@ def describe_dataset(dataset: Any) -> dict[str, Any]:
         # Those by which the script could change it.
         "methods": sorted(x for x in methods if not x.startswith("_")),
         "fields": sorted({x for part in parts for x in sites.attributes_of(part)}),
+        "variables": sorted({x for part in parts for x in variables_read_by(part)}),
     }

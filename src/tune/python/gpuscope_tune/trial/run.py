@@ -60,8 +60,7 @@ class Run:
         if self.process is None:
             self.begin()
         if marker not in self.clocks:
-            least = self.settings["least_s"], self.settings["least_steps"]
-            self.clocks[marker] = Clock(*least, is_survey=self.survey is not None)
+            self.clocks[marker] = Clock(self.settings, is_survey=self.survey is not None)
         clock = self.clocks[marker]
         is_enough = clock.tick()
         if len(clock.host_s) == STEPS:

@@ -70,6 +70,12 @@ def user_stack() -> list[Site]:
     return [site_of(frame) for frame in callers() if is_users(frame)][::-1]
 
 
+def is_hydras(through: list[str]) -> bool:
+    """Its instantiate() passes keywords on, though only to the outermost object that it makes."""
+    ends = through[:1] + through[-1:]
+    return ends == ["_call_target", "instantiate"] and through.count("instantiate_node") == 1
+
+
 def calling_site(passes_on: bool = False) -> Optional[Site]:
     """The user's innermost line. `through` has the libraries' functions that lie between.
 
@@ -78,7 +84,7 @@ def calling_site(passes_on: bool = False) -> Optional[Site]:
     through: list[str] = []
     for frame in callers():
         if is_users(frame) and not (frame.f_code.co_name == "__post_init__" and passes_on):
-            return {**site_of(frame), "through": through}
+            return {**site_of(frame), "through": [] if is_hydras(through) else through}
         if frame.f_code.co_name not in FORWARDERS:
             through.append(frame.f_code.co_name)
     return None

@@ -8,11 +8,18 @@ from typing import Any, Optional
 
 from gpuscope_tune.trial import hooks, seeds
 from gpuscope_tune.trial.run import Run
-from gpuscope_tune.trial.wrapping import observe, set_torch, when_imported
+from gpuscope_tune.trial.wrapping import set_torch, when_imported
 
 
-def keep_off_the_hub(arguments: Any) -> None:
-    arguments.push_to_hub = False
+def keep_off_the_hub(module: Any) -> None:
+    """Without observe(), which needs a PyTorch that our hooks support."""
+    finish = module.TrainingArguments.__post_init__
+
+    def __post_init__(arguments: Any) -> None:
+        arguments.push_to_hub = False
+        finish(arguments)
+
+    module.TrainingArguments.__post_init__ = __post_init__
 
 
 def check_line_cache_quickly() -> None:
@@ -41,13 +48,10 @@ def start() -> None:
         hooks.attach(run)
         if run.survey:
             run.survey.attach()
-        when_imported(
-            "transformers.training_args",
-            lambda x: observe(x.TrainingArguments, "__post_init__", keep_off_the_hub),
-        )
         # Before the handlers of atexit, and the wait for other threads.
         vars(threading)["_register_atexit"](run.at_exit)
 
     check_line_cache_quickly()
     seeds.seed_host()
     when_imported("torch", attach)
+    when_imported("transformers.training_args", keep_off_the_hub)

@@ -6,7 +6,6 @@ import os
 import sys
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Optional
 
@@ -14,11 +13,11 @@ from gpuscope_tune.trial import sites
 from gpuscope_tune.trial.clock import compilations
 from gpuscope_tune.trial.descriptions import describe_dataset, describe_model
 from gpuscope_tune.trial.results import plain_tensors_in
-from gpuscope_tune.trial.wrapping import guarded, observe, torch, when_imported, wrap
+from gpuscope_tune.trial.trainers import Trainers
+from gpuscope_tune.trial.wrapping import guarded, observe, torch
 
 MOST_MODELS = 16
 CALLS_SEEN = 64  # Of models and of backward. Later ones only cost the profile time.
-LIGHTNING = ("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
 NARROW_TYPES = {"torch.bfloat16": "bf16", "torch.float16": "fp16"}
 
 
@@ -38,18 +37,6 @@ def switches() -> dict[str, Any]:
         "sdp.cudnn": getattr(cuda, "cudnn_sdp_enabled", bool)(),
         "threads": torch().get_num_threads(),
     }
-
-
-def switches_among(arguments: dict[str, Any]) -> dict[str, bool]:
-    """The arguments of the Trainer and of Lightning that a change may take back."""
-    names = (
-        "torch_empty_cache_steps",
-        "full_determinism",
-        "detect_anomaly",
-        "deterministic",
-        "benchmark",
-    )
-    return {x: bool(arguments[x]) for x in names if arguments.get(x) is not None}
 
 
 class Survey:
@@ -75,8 +62,7 @@ class Survey:
         self.used_loaders: dict[str, dict[str, Any]] = {}
         self.optimizers: list[dict[str, Any]] = []
         self.clean_ups: dict[str, list[sites.Site]] = {"empty_cache": [], "collect": []}
-        self.library: Optional[dict[str, Any]] = None
-        self.planned_steps: Callable[[], Any] = lambda: None
+        self.trainers = Trainers()
         self.replays_graphs = False
 
     def note_script(self) -> None:
@@ -92,13 +78,7 @@ class Survey:
         observe(torch().autocast, "__enter__", self.on_autocast)
         observe(torch().cuda, "empty_cache", lambda: self.on_clean_up("empty_cache"))
         observe(gc, "collect", lambda *_, **__: self.on_clean_up("collect"))
-        when_imported(
-            "transformers.training_args",
-            lambda x: observe(x.TrainingArguments, "__post_init__", self.on_training_arguments),
-        )
-        when_imported("transformers.trainer", lambda x: observe(x.Trainer, "train", self.on_train))
-        for name in LIGHTNING:
-            when_imported(name, lambda x: wrap(x.Trainer, "__init__", self.around_lightning))
+        self.trainers.attach()
 
     def has_room_for(self, kind: str) -> bool:
         """Each kind has its own, since a long evaluation may come before the training."""
@@ -163,7 +143,7 @@ class Survey:
             "workers": loader.num_workers,
             "pins": loader.pin_memory,
             "persists": loader.persistent_workers,
-            **describe_dataset(loader.dataset),
+            **describe_dataset(loader.dataset, loader.collate_fn),
         }
         # A worker cannot read data that is on the GPU already.
         if not facts["is_on_gpu"]:
@@ -188,22 +168,6 @@ class Survey:
         site = sites.calling_site()
         if site and not site["through"] and len(self.clean_ups[name]) < CALLS_SEEN:
             self.clean_ups[name].append(site)
-
-    def on_training_arguments(self, arguments: Any) -> None:
-        site = sites.calling_site(passes_on=True)
-        given = switches_among(vars(arguments))
-        self.library = self.library or {"name": "trainer", "site": site, "switches": given}
-
-    def on_train(self, trainer: Any, /, *_: object, **__: object) -> None:
-        self.planned_steps = lambda: trainer.state.max_steps
-
-    def around_lightning(
-        self, build: Callable[..., Any], trainer: Any, /, *more: Any, **options: Any
-    ) -> None:
-        build(trainer, *more, **options)
-        given = switches_among(options)
-        self.library = {"name": "lightning", "site": sites.calling_site(), "switches": given}
-        self.planned_steps = lambda: trainer.max_steps if trainer.max_steps > 0 else None
 
     def repeated_calls(self) -> list[dict[str, Any]]:
         counts = Counter(str(x["stack"]) for x in self.calls)
@@ -241,7 +205,7 @@ class Survey:
             # From Ampere on, which has bf16 too.
             "has_tf32": cuda.is_initialized() and cuda.get_device_capability() >= (8, 0),
             "precision": self.precision(),
-            "planned_steps": self.planned_steps(),
+            "planned_steps": self.trainers.planned_steps(),
             "switches": self.switches,
             "models": [x for number, x in self.models.items() if self.uses[number] > 1],
             "calls": self.repeated_calls(),
@@ -252,5 +216,5 @@ class Survey:
             "loaders": list(self.used_loaders.values()),
             "optimizers": self.optimizers,
             "clean_ups": self.clean_ups,
-            "library": self.library,
+            "library": self.trainers.library,
         }

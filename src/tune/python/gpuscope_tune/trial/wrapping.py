@@ -10,6 +10,16 @@ from typing import Any, Optional
 
 Action = Callable[[Any], None]
 
+LIGHTNING = ("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
+# These may be what first imports PyTorch, and so be half imported when our hooks are made.
+WATCHED = (
+    "transformers.training_args",
+    "transformers.trainer",
+    "transformers.generation.utils",
+    "transformers.generation.logits_process",
+    *LIGHTNING,
+)
+
 # Faults of our own, by their type and place. None may change the program's fate.
 faults: set[str] = set()
 
@@ -28,7 +38,7 @@ def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
 
 class Finder(importlib.abc.MetaPathFinder):
     def __init__(self) -> None:
-        self.actions: dict[str, list[Action]] = {}
+        self.actions: dict[str, list[Action]] = {x: [] for x in WATCHED}
         self.sought: set[str] = set()
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> Optional[importlib.machinery.ModuleSpec]:
@@ -58,7 +68,7 @@ finder = Finder()
 def when_imported(name: str, action: Action) -> None:
     if finder not in sys.meta_path:
         sys.meta_path.insert(0, finder)
-    if name in sys.modules:
+    if name in sys.modules and name not in finder.actions:
         guarded(action)(sys.modules[name])
     else:
         finder.actions.setdefault(name, []).append(action)
