@@ -42,3 +42,16 @@ def test_a_warm_up_does_not_make_two_steps_pass_for_one(gpuscope):
         for name in ["upload", "upload", *(f"{prefix}{layer}" for layer in range(layers))]:
             run.launch(name, 100)
     assert gpuscope.analyze(run.save())["step"]["ms"] == pytest.approx(22 * 0.101)
+
+
+def test_a_graphs_layers_are_no_steps_although_its_other_kernels_were_tuned_before(gpuscope):
+    run = Simulation()
+    for name in 30 * ["embed"] + 30 * ["head"]:
+        run.launch(name, 10)
+    for _ in range(20):
+        ids = {"device": 0, "stream": 7, "correlation": next(run.correlations)}
+        run.call("cudaGraphLaunch", 5, correlation=ids["correlation"])
+        for name in ["embed", *16 * [f"part{x}" for x in range(12)], "head"]:
+            run.free_us[7] = max(run.now_us, run.free_us[7]) + 11
+            run.event("kernel", name, run.free_us[7] - 10, 10, (0, 7), **ids)
+    assert gpuscope.analyze(run.save())["step"]["count"] == 20

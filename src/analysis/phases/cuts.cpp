@@ -56,6 +56,41 @@ std::vector<std::size_t> ends_of_updates(const Run& run, Launched work) {
   return ends;
 }
 
+// What repeats within a CUDA graph is its layers. Where most of the cuts part those, each launch of
+// a graph is a step instead.
+void join_layers_of_graphs(const Run& run, Launched work, std::vector<std::size_t>& places) {
+  constexpr std::ptrdiff_t kFewestLayers = 3;
+  constexpr std::size_t kFewestLaunches = 3;
+  const auto launch_at = [&](std::size_t place) {
+    return place < work.size() && run.roles.is_replayed(work[place])
+               ? run.graph.nodes[work[place]].call
+               : kNone;
+  };
+  std::vector<std::size_t> starts;
+  std::size_t end = 0;
+  std::ptrdiff_t layers = 0;
+  for (auto first = places.begin(); first != places.end();) {
+    const Index launch = launch_at(*first);
+    const auto last =
+        std::find_if(first, places.end(), [&](std::size_t at) { return launch_at(at) != launch; });
+    if (launch != kNone && last - first >= kFewestLayers) {
+      layers += last - first;
+      std::size_t& start = starts.emplace_back(*first);
+      while (start > 0 && launch_at(start - 1) == launch) {
+        --start;
+      }
+      for (end = *(last - 1); launch_at(end) == launch;) {
+        ++end;
+      }
+    }
+    first = last;
+  }
+  if (starts.size() >= kFewestLaunches && 2 * layers > std::ssize(places)) {
+    starts.push_back(end);
+    places = std::move(starts);
+  }
+}
+
 // Certain cuts are ends, so the first step has no start. It is taken to be as long as most.
 void add_first_step(Cuts& cuts) {
   const std::size_t usual = usual_step(cuts.places);
@@ -105,6 +140,9 @@ Cuts cut_without_markers(const Run& run, Launched work) {
     return {};
   }
   Cuts cuts = cut_by_repeats(run, work);
+  if (!cuts.are_certain) {
+    join_layers_of_graphs(run, work, cuts.places);
+  }
   std::vector<std::size_t> ends = ends_of_updates(run, work);
   const auto repeats_with = [&](std::ptrdiff_t updates) {
     std::size_t repeats = 0;
