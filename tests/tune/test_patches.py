@@ -73,6 +73,13 @@ class Script:
         self.survey["loaders"] = [{"site": self.site("DataLoader") | site, **facts}]
         return self
 
+    def with_parser(self, *switches):
+        """Hugging Face's, which made arguments with these switches on."""
+        site = self.site("parse_args_into_dataclasses", through=["parse_args_into_dataclasses"])
+        given = dict.fromkeys(switches, True)
+        self.survey["library"] = {"name": "trainer", "site": site, "switches": given}
+        return self
+
     def ask(self, **more):
         request = {"survey": self.survey, "diagnosis": DIAGNOSIS, "cores": 16, "folder": "."}
         return gpuscope_patcher.answer(request | more)
@@ -400,9 +407,7 @@ def test_a_switch_that_a_library_gets_in_a_dictionary_is_overridden(library, swi
 
 def test_a_flag_that_no_other_flag_can_take_back_is_named_as_such():
     script = Script("parse_args_into_dataclasses()\n")
-    site = script.site("parse_args_into_dataclasses", through=["parse_args_into_dataclasses"])
-    switches = {"torch_empty_cache_steps": True}
-    script.survey["library"] = {"name": "trainer", "site": site, "switches": switches}
+    script.with_parser("torch_empty_cache_steps")
     assert script.obstacle("no-empty-cache") == "the command line gives it, so take it out there"
 
 
@@ -411,9 +416,7 @@ def test_a_flag_that_no_other_flag_can_take_back_is_named_as_such():
 )
 def test_flags_are_added_to_the_words_that_the_parser_is_given(words, after):
     script = Script(f"import sys\nparse_args_into_dataclasses({words})\nmodel()\n").with_model()
-    site = script.site("parse_args_into_dataclasses", through=["parse_args_into_dataclasses"])
-    switches = {"full_determinism": True}
-    script.survey["library"] = {"name": "trainer", "site": site, "switches": switches}
+    script.with_parser("full_determinism")
     script.survey["switches"]["deterministic"] = True
     flags = '["--full_determinism=False"] + ["--bf16=True"]'
     expected = f"import sys\nparse_args_into_dataclasses({after} + {flags})\nmodel()\n"
@@ -422,9 +425,7 @@ def test_flags_are_added_to_the_words_that_the_parser_is_given(words, after):
 
 def test_the_scripts_own_empty_cache_goes_although_a_flag_stays():
     script = Script("parse_args_into_dataclasses()\nwhile True:\n  step()\n  empty_cache()\n")
-    site = script.site("parse_args_into_dataclasses", through=["parse_args_into_dataclasses"])
-    switches = {"torch_empty_cache_steps": True}
-    script.survey["library"] = {"name": "trainer", "site": site, "switches": switches}
+    script.with_parser("torch_empty_cache_steps")
     script.survey["clean_ups"]["empty_cache"] = 2 * [script.site("empty_cache")]
     assert b"empty_cache" not in script.patched("no-empty-cache")
 

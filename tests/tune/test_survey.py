@@ -39,6 +39,12 @@ def first_run(source, imports=""):
     return report
 
 
+def install(files):
+    for name, source in files.items():
+        write(f"site-packages/{name}", textwrap.dedent(source))
+    return 'import sys\nsys.path.append("site-packages")\n'
+
+
 def test_modules_with_no_hash_or_parameters_of_their_own_are_unharmed():
     report = first_run("""
         class Unhashable(torch.nn.Module):
@@ -88,26 +94,19 @@ def test_outputs_that_outlive_their_step_are_noticed():
 
 
 def test_a_loader_that_a_library_makes_again_is_still_the_scripts_and_is_sampled():
-    write(
-        "site-packages/library.py", "def prepare(loader):\n  return type(loader)(loader.dataset)\n"
+    imports = install(
+        {"library.py": "def prepare(loader):\n  return type(loader)(loader.dataset)\n"}
     )
-    report = first_run("""
-        import sys
-        sys.path.append("site-packages")
+    source = """
         from library import prepare
         loader = torch.utils.data.DataLoader([torch.Tensor([x] * 8) for x in range(20)])
         for batch in prepare(loader):
             learn(model(batch))
-        """)
+        """
+    report = first_run(source, imports)
     (loader,) = report["survey"]["loaders"]
     assert "DataLoader(" in Path("train.py").read_text().splitlines()[loader["site"]["line"] - 1]
     assert [x[0] for x in report["results"]["batches"]] == [0, 1, 2, 3, 4]
-
-
-def install(files):
-    for name, source in files.items():
-        write(f"site-packages/{name}", textwrap.dedent(source))
-    return 'import sys\nsys.path.append("site-packages")\n'
 
 
 LOOP = "for _ in range(20):\n  learn(model(torch.rand(8)))\n"

@@ -35,21 +35,23 @@ std::optional<ArithmeticRate> Operators::rate_of(const Operation& operation, int
   return rate == rates.end() ? std::nullopt : std::optional(rate->second);
 }
 
+std::optional<double> Operators::traffic_ns(const Operation& operation, int device) const {
+  const std::optional<double>& bytes = operation.cost.bytes;
+  const std::optional<CardFigure>& memory = kernels_->card(device).memory_bytes_per_s;
+  return bytes && memory ? std::optional(1e9 * *bytes / memory->value) : std::nullopt;
+}
+
 std::optional<double> Operators::limit_ns(const Operation& operation, int device) const {
   const Cost& cost = operation.cost;
-  const std::optional<CardFigure>& memory = kernels_->card(device).memory_bytes_per_s;
-  if (!cost.bytes || !memory) {
-    return std::nullopt;
-  }
-  const double traffic_ns = 1e9 * *cost.bytes / memory->value;
-  if (!multiplies(operation.kind) && operation.kind != OperatorKind::distance) {
-    return traffic_ns;
+  const std::optional<double> moving_ns = traffic_ns(operation, device);
+  if (!moving_ns || (!multiplies(operation.kind) && operation.kind != OperatorKind::distance)) {
+    return moving_ns;
   }
   const std::optional<ArithmeticRate> rate = rate_of(operation, device);
   if (!rate || !cost.flops) {
     return std::nullopt;
   }
-  return std::max(traffic_ns, 1e9 * *cost.flops * cost.needed_share / rate->attained.value);
+  return std::max(*moving_ns, 1e9 * *cost.flops * cost.needed_share / rate->attained.value);
 }
 
 std::optional<double> Operators::limit_ns(std::size_t activity) const {
@@ -69,9 +71,8 @@ bool Operators::is_limited_by_traffic(std::size_t activity) const {
   if (!multiplies(operation.kind)) {
     return false;
   }
-  const std::optional<CardFigure>& memory = kernels_->card(device).memory_bytes_per_s;
   const std::optional<double> whole_ns = limit_ns(operation, device);
-  return whole_ns && memory && *whole_ns <= 1e9 * operation.cost.bytes.value_or(0) / memory->value;
+  return whole_ns && whole_ns <= traffic_ns(operation, device);
 }
 
 }  // namespace gpuscope::analysis

@@ -34,6 +34,8 @@ class Operators {
   std::optional<ArithmeticRate> rate_of(const Operation& operation, int device) const;
 
  private:
+  std::optional<double> traffic_ns(const Operation& operation, int device) const;
+
   const trace::Timeline* timeline_;
   const Kernels* kernels_;
   std::deque<Operation> operations_{Operation{}};

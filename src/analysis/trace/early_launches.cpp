@@ -1,5 +1,6 @@
 #include "analysis/trace/early_launches.hpp"
 
+#include <limits>
 #include <map>
 #include <utility>
 #include <vector>
@@ -10,21 +11,19 @@ namespace gpuscope::trace {
 namespace {
 
 struct Stream {
-  Ns last_end_ns = 0;
-  bool has_begun = false;
+  Ns last_end_ns = std::numeric_limits<Ns>::min();
   std::vector<std::pair<Activity*, Ns>> early;  // With the end of the kernel before each.
   std::size_t overtaking = 0;
 
   void add(Activity& kernel) {
-    if (has_begun && kernel.end_ns <= last_end_ns) {
+    if (kernel.end_ns <= last_end_ns) {
       ++overtaking;
       return;
     }
-    if (has_begun && kernel.start_ns < last_end_ns) {
+    if (kernel.start_ns < last_end_ns) {
       early.emplace_back(&kernel, last_end_ns);
     }
     last_end_ns = kernel.end_ns;
-    has_begun = true;
   }
 
   // A kernel that waits cannot end first. Where some do, the capture has given one stream's number
