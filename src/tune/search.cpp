@@ -256,6 +256,8 @@ class Search {
       }
       set_results(gain, original_, *attempt.measured, largest_effect(best_.changes));
     }
+    // The first run compiled, which can take more memory than any later one.
+    gain.peak_memory_bytes = std::max(gain.peak_memory_bytes, best_.first.peak_memory_bytes);
     tuning_.confirmed = after.timings.size() >= kLeastTurns;
     const Timings& originals = (tuning_.confirmed ? before : original_).timings;
     set_speedup(gain, speedup_between(originals, (tuning_.confirmed ? after : best_).timings),

@@ -27,7 +27,8 @@ struct FakeProgram {
       }
       return {Measured{.timing{step_s(request.changes)},
                        .results{{{loss(request.changes)}}},
-                       .one_time_s = compiles(request.changes) ? 40 : 0},
+                       .one_time_s = compiles(request.changes) ? 40 : 0,
+                       .peak_memory_bytes = std::ranges::count(runs, runs.back()) == 1 ? 300 : 200},
               10};
     };
     return search(plan, {run, [&] { return left_s; }});
@@ -61,6 +62,12 @@ TEST(TuneSearch, TriesTheLargestShareFirstCompilesLastAndConfirmsInTurns) {
   EXPECT_NEAR(tuning.gain.speedup.value_or(0), 8, 1e-9);
   EXPECT_EQ(tuning.gain.one_time_s, 40);
   EXPECT_EQ(tuning.gain.repaid_after_steps, 46);  // 40 s over 0.875 s.
+}
+
+TEST(TuneSearch, ThePeakIsThatOfTheRunThatCompiled) {
+  FakeProgram program{halved_by_each};
+  EXPECT_EQ(program.tune({{.name = "a", .share = 1, .compiles = true}}).gain.peak_memory_bytes,
+            300);
 }
 
 TEST(TuneSearch, TriesAgainWhatAnotherCostHadHidden) {
