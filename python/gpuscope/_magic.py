@@ -1,5 +1,7 @@
 """The cell magic `%%gpuscope`."""
 
+from __future__ import annotations
+
 import argparse
 import ast
 import shlex
@@ -7,8 +9,10 @@ import sys
 import traceback
 from typing import Any, NoReturn
 
+from gpuscope._command import Error
+from gpuscope._diagnosis import Diagnosis
 from gpuscope._notebook import shell
-from gpuscope._profile import profile
+from gpuscope._profile import Profile, profile
 
 
 class _Flags(argparse.ArgumentParser):
@@ -33,18 +37,28 @@ def _run_cell(line: str, cell: str) -> Any:
     file = ipython.compile.cache(source, _count_of_this_cell(ipython))
     tree = ipython.transform_ast(ipython.compile.ast_parse(source, file))
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-    with profile(
+    run = profile(
         out=flags.out, shapes=not flags.no_shapes, full=flags.full, source=not flags.no_source
-    ) as run:
-        exec(ipython.compile(tree, file, "exec"), ipython.user_global_ns, ipython.user_ns)
-        value = last and eval(
-            ipython.compile(ast.Expression(last.value), file, "eval"),
-            ipython.user_global_ns,
-            ipython.user_ns,
-        )
-    if flags.name:
-        ipython.user_ns[flags.name] = run.diagnosis
-    return value
+    )
+    try:
+        with run:
+            exec(ipython.compile(tree, file, "exec"), ipython.user_global_ns, ipython.user_ns)
+            return last and eval(
+                ipython.compile(ast.Expression(last.value), file, "eval"),
+                ipython.user_global_ns,
+                ipython.user_ns,
+            )
+    finally:
+        if flags.name:
+            ipython.user_ns[flags.name] = _diagnosis_or_none(run)
+
+
+def _diagnosis_or_none(run: Profile) -> Diagnosis | None:
+    """Where there is none, the block has warned why, and an earlier cell's must not pass for it."""
+    try:
+        return run.diagnosis
+    except Error:
+        return None
 
 
 def _count_of_this_cell(ipython: Any) -> int:

@@ -68,7 +68,10 @@ class _Watcher:
         with self.socket, contextlib.suppress(OSError):
             line = json.dumps(_notebook.names_of_cells()) + "\n"
             self.socket.sendall(line.encode(), socket.MSG_NOSIGNAL)
-        return self.process.communicate()
+        stored, text = self.process.communicate()
+        if self.process.returncode < 0:
+            return "", f"its watching process was ended by signal {-self.process.returncode}"
+        return stored, text
 
 
 class Profile:
@@ -145,7 +148,12 @@ class Profile:
                 print(text.encode(encoding, "replace").decode(encoding), file=sys.stderr)
 
     def __call__(self, function: Function) -> Function:
-        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+        kinds = (
+            inspect.isgeneratorfunction,
+            inspect.iscoroutinefunction,
+            inspect.isasyncgenfunction,
+        )
+        if any(is_kind(function) for is_kind in kinds):
             raise TypeError("such a function returns before its work; use `with` within it")
 
         @functools.wraps(function)

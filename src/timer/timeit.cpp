@@ -10,7 +10,7 @@
 
 #include "base/errors.hpp"
 #include "base/on_exit.hpp"
-#include "timer/cupti_users.hpp"
+#include "gpu/cupti/cupti_users.hpp"
 #include "timer/judgement.hpp"
 #include "timer/procedure.hpp"
 #include "timer/rates.hpp"
@@ -34,7 +34,7 @@ Options checked(Options options) {
   }
   options.peak = options.peak.empty() ? "" : checked_dtype(options.peak);
   // Whatever holds CUPTI may then be at work, and displacing it would end its trace.
-  if (options.other_profiler == OtherProfiler::finished && has_cupti_user_besides_pytorch()) {
+  if (options.other_profiler == OtherProfiler::finished && gpu::has_cupti_user_besides_pytorch()) {
     options.other_profiler = OtherProfiler::unknown;
   }
   return options;

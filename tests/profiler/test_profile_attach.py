@@ -126,6 +126,40 @@ def test_a_job_that_hung_before_the_attachment_is_a_hang_and_no_unused_gpu(gpusc
     assert blamed(diagnosis["findings"][0]) == guilty()
 
 
+# In a container, NVML lists other ids than the processes have, or none.
+@pytest.mark.parametrize("uses_memory", [False, True])
+def test_the_cards_sensors_tell_a_stuck_kernel_from_a_long_one(gpuscope, job, uses_memory):
+    source = """
+        import ctypes, functools, types
+        start_event_thread()
+        libc, lock = ctypes.CDLL(None), ctypes.byref(ctypes.c_int())
+        libc.pthread_spin_init(lock, 0), libc.pthread_spin_lock(lock)
+        loss = types.SimpleNamespace(item=functools.partial(libc.pthread_spin_lock, lock))
+        def train():
+            print("ready", flush=True)
+            loss.item()  # guilty
+        train()
+        """
+    write("users", "busy 100\n")
+    nvml = {**fake_libraries("traced", "nvml", cuda_version=None), "FAKE_CARD_USERS": "users"}
+    nvml |= {"GPUSCOPE_HANG_DIVISOR": "20"} | ({} if uses_memory else {"FAKE_GPM_FAILS": "support"})
+    findings = attached(gpuscope, job(source), "4s", env=nvml)["findings"]
+    assert [(x["cause"], blamed(x)) for x in findings] == [("hang", guilty())] * (not uses_memory)
+
+
+def test_the_lock_that_keeps_recorders_going_is_one_that_nfs_grants(gpuscope, job):
+    with start_attaching(gpuscope, job(STALLING)) as attaching:
+        until(has_kernels)
+        texts = [
+            subprocess.getoutput(f"cat {x}")
+            for x in Path(f"/proc/{attaching.pid}/fdinfo").iterdir()
+        ]
+        attaching.kill()
+    flags = [int(x.split("flags:")[1].split()[0], 8) for x in texts if "FLOCK" in x]
+    assert flags
+    assert all(x & os.O_ACCMODE != os.O_RDONLY for x in flags)
+
+
 def test_a_parent_that_has_only_started_cuda_is_no_stalled_rank(gpuscope, job):
     source = """
         import subprocess

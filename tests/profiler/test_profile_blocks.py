@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from harness import CAPTURES, ROOT, fake_libraries, holds, until, write
+from harness import BUILD, CAPTURES, ROOT, fake_libraries, holds, until, write
 from notebooks import check_the_example, executed
 from profiled import FAKE_DRIVER, blamed, guilty, report
 from test_profile_operators import MODEL, WITH_PYTORCH
@@ -219,8 +219,8 @@ def test_a_finding_names_the_cell_and_its_line(python):
     cells = [
         "import gpuscope, time" + LOOP,
         f"%%gpuscope mine\n\n{loop}6 * 7",
-        "%%gpuscope\ntrain()\nraise KeyError('mine')",
-        "print(mine.findings[0].where.file, mine.findings[0].where.line)",
+        "%%gpuscope failed\ntrain()\nraise KeyError('mine')",
+        "print(mine.findings[0].where.file, mine.findings[0].where.line, failed.findings[0].cause)",
         "%%gpuscope --fast\npass",
     ]
     _, own, called, printed, refused = executed(python, cells, CARD)
@@ -229,7 +229,7 @@ def test_a_finding_names_the_cell_and_its_line(python):
     assert own[1]["data"]["text/plain"] == "42"
     assert "Where: Cell In[1]:9 (train)" in called[0]["data"]["text/plain"]
     assert (called[1]["ename"], called[1]["evalue"]) == ("KeyError", "'mine'")
-    assert printed[0]["text"] == "Cell In[2] 6\n"
+    assert printed[0]["text"] == "Cell In[2] 6 host-stall\n"
     assert "--fast" in str(refused)
 
 
@@ -315,3 +315,39 @@ def test_tracing_ends_after_a_failure_beside_a_graph(python, ending):
     say(held())
     """
     assert said(python, source) == 0
+
+
+def test_a_profiler_beside_pytorch_is_not_displaced(python):
+    source = f"""
+    import ctypes, types
+    sys.modules["torch.autograd.profiler"] = types.SimpleNamespace(_is_profiler_enabled=False)
+    for name in ("cupti_name/libcupti.so.13", "profiler/libprofiler.so.1"):
+        ctypes.CDLL("{BUILD}/tests/fakes/" + name)
+    with gpuscope.profile(quiet=True) as run:
+        train(2)
+    say(detachments(), any("another profiler" in x for x in run.diagnosis.warnings))
+    """
+    assert said(python, source, FAKE_CUPTI_TAKEN="1") == [0, True]
+
+
+def test_a_function_that_returns_before_its_work_is_refused(python):
+    source = """
+    def generator(): yield
+    async def coroutine(): pass
+    async def both(): yield
+    def is_refused(function):
+        try:
+            gpuscope.profile(function)
+        except TypeError:
+            return True
+    say([is_refused(x) for x in (generator, coroutine, both)])
+    """
+    assert said(python, source) == [True] * 3
+
+
+def test_a_watcher_that_is_killed_is_named(python):
+    source = """
+    with gpuscope.profile(quiet=True) as run:
+        run._watcher.process.kill()
+    """
+    assert "its watching process was ended by signal 9" in str(run(python, source).stderr)

@@ -62,3 +62,43 @@ def test_a_program_with_no_mark_is_told_so(gpuscope):
 def test_the_window_has_one_owner(gpuscope):
     assert "leave --delay" in refusal(profile(gpuscope, ["true"], *MARKS, "--duration", "1s"))
     assert "cudaProfilerApi" in refusal(profile(gpuscope, ["true"], "--capture-range", "nvtx"))
+
+
+def test_the_window_ends_at_the_second_mark(gpuscope):
+    source = """
+        mark(1)
+        for _ in range({}):
+            launch(b"work", 20000)
+            wait()
+        mark(0)
+        time.sleep(1)
+        """
+    diagnosis = diagnosed(gpuscope, script(source.format(10)), *MARKS)
+    assert diagnosis["coverage"] == 1
+    assert 9 <= diagnosis["step"]["count"] <= 10
+    (device,) = diagnosed(gpuscope, script(source.format(1)), *MARKS)["devices"]
+    assert device["utilization"] > 0.2
+
+
+def two_ranks(lag_s):
+    source = f"""
+        time.sleep({lag_s} * int(os.environ["RANK"]))
+        mark(1)
+        for _ in range(20):
+            launch(b"work", 5000)
+            wait()
+        mark(0)
+        """
+    return ["bash", "-c", 'RANK=1 "$@" & RANK=0 "$@"; wait', "bash", *script(source)]
+
+
+def test_a_rank_that_comes_to_its_marks_later_has_its_own_window(gpuscope):
+    devices = diagnosed(gpuscope, two_ranks(lag_s=1.5), *MARKS)["devices"]
+    assert [(x["rank"], x["kernels"]) for x in devices] == [(0, 20), (1, 20)]
+    assert all(x["span_s"] < 1 for x in devices)
+
+
+def test_a_rank_that_makes_no_mark_is_named(gpuscope):
+    hurried = {"GPUSCOPE_HANG_DIVISOR": "10"}
+    diagnosis = diagnosed(gpuscope, two_ranks(lag_s=600), *MARKS, "--stop", env=hurried)
+    assert any("rank 1 had not called cudaProfilerStart" in x for x in diagnosis["warnings"])

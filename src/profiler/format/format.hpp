@@ -99,6 +99,8 @@ enum class Kind : std::uint8_t {
   interrupt,    // time at which a signal asked the program to end
   joined,  // from the watcher: time, a process that was using CUDA as the recording began, rank + 1
   marked,  // time at which the program called cudaProfilerStart
+  context,  // from either writer: a process that was running before; the UUID of a card that it
+            // holds
 };
 
 enum class Waiter : std::uint8_t { stream_for_event, host_for_event, host_for_stream };

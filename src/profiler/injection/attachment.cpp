@@ -1,5 +1,7 @@
 #include "profiler/injection/attachment.hpp"
 
+#include <unistd.h>
+
 #include <future>
 #include <utility>
 
@@ -55,6 +57,22 @@ bool Attachment::displace_finished_profiler() const {
     cupti_.check(cupti_.cuptiFinalize(), "start afresh");
   }
   return status != CUPTI_SUCCESS;
+}
+
+void Attachment::note_contexts() const {
+  int count = 0;
+  if (driver_.cuDeviceGetCount(&count) != CUDA_SUCCESS) {
+    return;
+  }
+  for (CUdevice device = 0; device < count; ++device) {
+    unsigned flags = 0;
+    int is_active = 0;
+    CUuuid uuid{};
+    if (driver_.cuDevicePrimaryCtxGetState(device, &flags, &is_active) == CUDA_SUCCESS &&
+        is_active != 0 && driver_.cuDeviceGetUuid_v2(&uuid, device) == CUDA_SUCCESS) {
+      buffer_->note(Kind::context, {::getpid()}, gpu::uuid_text(uuid));
+    }
+  }
 }
 
 void Attachment::watch_calls(bool everything) {

@@ -51,6 +51,9 @@ class Attachment {
   // PyTorch's profiler keeps its place when it has finished, and can start again without it. False
   // if CUPTI was free.
   bool displace_finished_profiler() const;
+
+  // A job that waits for a kernel does no work by which its card would be known.
+  void note_contexts() const;
   // Graphs, allocations and the program's marks are watched in either case.
   void watch_calls(bool everything);
   void trace_work(bool on) const;

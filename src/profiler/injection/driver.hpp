@@ -13,9 +13,11 @@ struct Driver {
   GPUSCOPE_FUNCTION(cuCtxGetDevice);
   GPUSCOPE_FUNCTION(cuCtxSetCurrent);
   GPUSCOPE_FUNCTION(cuCtxSynchronize);
+  GPUSCOPE_FUNCTION(cuDeviceGetCount);
   GPUSCOPE_FUNCTION(cuDeviceGetName);
   GPUSCOPE_FUNCTION(cuDeviceGetUuid_v2);
   GPUSCOPE_FUNCTION(cuDeviceGetAttribute);
+  GPUSCOPE_FUNCTION(cuDevicePrimaryCtxGetState);
   GPUSCOPE_FUNCTION(cuDeviceTotalMem_v2);
   GPUSCOPE_FUNCTION(cuMemGetInfo_v2);
   GPUSCOPE_FUNCTION(cuPointerGetAttribute);

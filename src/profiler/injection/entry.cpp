@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/os/quiet_thread.hpp"
+#include "gpu/cupti/cupti_users.hpp"
 #include "profiler/injection/nvtx.hpp"
 #include "profiler/injection/python_api.hpp"
 #include "profiler/injection/session.hpp"
@@ -79,7 +80,8 @@ void gpuscope_begin_block(const char* settings, int displaces_profiler) {
     ::dlerror();
   }
   injection::make_way_and_wait();
-  injection::start_session(settings, displaces_profiler != 0);
+  injection::start_session(settings,
+                           displaces_profiler != 0 && !gpu::has_cupti_user_besides_pytorch());
 }
 
 void gpuscope_end_block() try { injection::Session::end_block(); } catch (const std::exception&) {

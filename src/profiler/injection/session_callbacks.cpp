@@ -128,11 +128,12 @@ void Session::on_mark(Role role, CUcontext context) {
       buffer_.flush();
     } else {
       // The session stops at a tick, once the last window's operators have been written.
+      const Ns now_ns = buffer_.now_ns();
       if (state_.exchange(State::quiet) == State::tracing) {
         attachment_->activities().pause();
-        buffer_.note(Kind::end, {buffer_.now_ns()});
+        buffer_.note(Kind::end, {now_ns});
       }
-      buffer_.end_by(buffer_.now_ns());
+      buffer_.end_by(now_ns);
     }
   });
 }

@@ -132,6 +132,9 @@ void Session::start(const recording::Settings& settings, bool displaces_profiler
       throw std::runtime_error("the program has used PyTorch's profiler, which may be running");
     }
     self->tick();
+    if (settings.start == recording::Start::attached && self->attachment_) {
+      self->attachment_->note_contexts();
+    }
     self->shapes_.start();
     self->ticks_ = os::start_quiet_thread([self] { self->run_ticks(); });
   });

@@ -52,6 +52,8 @@ void HangWatch::read(const recording::Record& record) {
     trains_ = trains_ || analysis::names_training(record.text);
   } else if (record.kind == recording::Kind::device && record.words().size() > 1) {
     cards_.insert(record.words()[1]);
+  } else if (record.kind == recording::Kind::context) {
+    cards_.emplace(record.text);
   } else if (record.kind == recording::Kind::interrupt) {
     interrupted_ns_ = record[0];
   }

@@ -151,7 +151,8 @@ std::optional<std::string> start_recorder_in(int process, const recording::Setti
       return refusal;
     }
     for (const double deadline_s = os::monotonic_s() + kLongestLoadingS;
-         !entry && os::monotonic_s() < deadline_s; entry = entry_point_in(process)) {
+         !entry && os::monotonic_s() < deadline_s && !os::has_ended(process, process);
+         entry = entry_point_in(process)) {
       os::sleep_s(0.005);
     }
   }

@@ -115,12 +115,13 @@ Captured record_running(const Job& job, const RunningJob& running) {
   LateRecording recording(job, running, recording::Start::attached);
   for (const int process : running.with_cuda) {
     recording.watcher().join(process);
-    if (const auto obstacle = start_recorder_in(process, recording.settings())) {
+    const auto obstacle = start_recorder_in(process, recording.settings());
+    if (!obstacle) {
+      recording.watcher().await_recorder(process);
+    } else if (is_running(process)) {
       recording.watcher().warn(fmt::format(
           "process {} is seen from outside alone, by its stacks and the card's sensors, as {}",
           process, *obstacle));
-    } else {
-      recording.watcher().await_recorder(process);
     }
   }
   const double end_s = os::monotonic_s() + static_cast<double>(recording.settings().to_ns) / 1e9;

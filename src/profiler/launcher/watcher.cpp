@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -49,9 +50,11 @@ Watcher::Watcher(recording::Settings settings, const std::vector<std::string>& c
       ended_by_nuls(os::describe_host().name,
                     output::mask_command(command, output::Origin::running).words));
   output::write(settings_.file, output::Format::recording, first_line + writer_.take());
-  file_ = os::Descriptor(::open(settings_.file.c_str(), O_RDONLY | O_CLOEXEC));
+  // NFS gives an exclusive lock only to a writer.
+  file_ = os::Descriptor(::open(settings_.file.c_str(), O_RDWR | O_CLOEXEC));
   ::lseek(file_.get(), std::ssize(first_line), SEEK_SET);
   if (settings_.start != recording::Start::launched) {
+    // Where there are no locks, the recorders' tests fail too, and they run to the window's end.
     ::flock(file_.get(), LOCK_EX);
   }
 }
@@ -66,6 +69,9 @@ void Watcher::note(const recording::Record& record) {
     with_cuda_.insert(record.process);
     awaited_.insert(record.process);
     stopped_.erase(record.process);
+    if (record[1] > 0) {
+      ranks_[record.process] = record[1] - 1;
+    }
     next_census_ns_ = 0;
   } else if (record.kind == Kind::stop) {
     stopped_.insert(record.process);
@@ -138,18 +144,53 @@ bool Watcher::has_seen_mark() {
   return !marked_.empty();
 }
 
-bool Watcher::marked_recorders_are_done() const {
-  return !marked_.empty() && std::ranges::includes(stopped_, marked_);
+std::vector<std::int64_t> Watcher::unmarked_ranks() const {
+  std::set<std::int64_t> left;
+  for (const auto& [process, rank] : ranks_) {
+    if (!stopped_.contains(process)) {
+      left.insert(rank);
+    }
+  }
+  // A rank's workers inherit its number.
+  for (const auto& [process, rank] : ranks_) {
+    if (marked_.contains(process)) {
+      left.erase(rank);
+    }
+  }
+  return {left.begin(), left.end()};
+}
+
+// Ranks reach their marks one after another, unless only one of them has any.
+bool Watcher::marked_recorders_are_done() {
+  constexpr std::int64_t kLongestLagNs = 10 * kSecondNs;
+  if (marked_.empty() || !std::ranges::includes(stopped_, marked_)) {
+    marked_were_busy_ns_ = now_ns();
+    return false;
+  }
+  const std::vector<std::int64_t> left = unmarked_ranks();
+  if (!left.empty() && now_ns() - marked_were_busy_ns_ < kLongestLagNs / hang_watch_->divisor()) {
+    return false;
+  }
+  if (!left.empty()) {
+    warn(fmt::format(
+        "{} {} had not called cudaProfilerStart when the recording ended, and {} not in it",
+        left.size() == 1 ? "rank" : "ranks", fmt::join(left, ", "),
+        left.size() == 1 ? "is" : "are"));
+  }
+  return true;
 }
 
 // With no recorder or no kernel to name its card, a process is known by NVML's list.
 void Watcher::note_cards_in(const std::vector<CardListing>& listings) {
   for (const CardListing& listing : listings) {
-    if (settings_.start == recording::Start::attached && listing.processes &&
-        std::ranges::any_of(*listing.processes, [&](const gpu::ListedProcess& process) {
-          return with_cuda_.contains(process.id);
-        })) {
-      used_cards_.insert(listing.uuid);
+    if (settings_.start != recording::Start::attached || !listing.processes) {
+      continue;
+    }
+    for (const gpu::ListedProcess& process : *listing.processes) {
+      if (with_cuda_.contains(process.id) && contexts_.emplace(process.id, listing.uuid).second) {
+        used_cards_.insert(listing.uuid);
+        writer_.add(Kind::context, {process.id}, listing.uuid);
+      }
     }
   }
 }

@@ -48,9 +48,9 @@ class Watcher {
   // Whether every recorder that still runs has written its last.
   bool recorders_are_done(const ProcessList& processes);
 
-  // Whether a process has called cudaProfilerStart, and all that have are done.
+  // Whether a process has called cudaProfilerStart, and all that have or soon will are done.
   bool has_seen_mark();
-  bool marked_recorders_are_done() const;
+  bool marked_recorders_are_done();
 
   // Ends the file with how the program ended, if it has, and gives a warning if it could not be
   // written.
@@ -65,6 +65,7 @@ class Watcher {
   void catch_up();
   void choose_processes(const ProcessList& processes);
   void note_cards_in(const std::vector<CardListing>& listings);
+  std::vector<std::int64_t> unmarked_ranks() const;
   void flush();
 
   recording::Settings settings_;
@@ -79,7 +80,10 @@ class Watcher {
   std::set<int> with_cuda_;                        // The recorders, and those that have joined.
   std::set<int> awaited_;  // The recorders, and those that have been told to start.
   std::set<int> marked_;
-  std::set<std::string> python_frames_;  // Of a block.
+  std::int64_t marked_were_busy_ns_ = 0;
+  std::map<int, std::int64_t> ranks_;               // By process.
+  std::set<std::pair<int, std::string>> contexts_;  // A process and a card's UUID.
+  std::set<std::string> python_frames_;             // Of a block.
   int interrupts_ = 0;
   std::set<std::string> used_cards_;
   std::set<int> recorders_;

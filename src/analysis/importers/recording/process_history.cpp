@@ -84,6 +84,12 @@ void ProcessHistory::join(const recording::Record& record) {
   state_.rank = record[2] > 0 ? std::optional(small(record[2] - 1)) : state_.rank;
 }
 
+void ProcessHistory::add_context(std::string_view uuid) {
+  if (std::ssize(held_cards_) < kMostGpusOfATimeline) {
+    held_cards_.emplace(uuid);
+  }
+}
+
 void ProcessHistory::read_name(const recording::Record& record) {
   if (record.lane == recording::Lane::gpu) {
     state_.gpu.uses_nccl = state_.gpu.uses_nccl || record.text.starts_with("nccl");

@@ -24,6 +24,7 @@ class ProcessHistory {
   void read_from_recorder(const recording::Record& record);
   // It was at work before the recording began, and may hang by now.
   void join(const recording::Record& record);
+  void add_context(std::string_view uuid);
   void read_sample(const recording::Record& record, const SampledStacks& stacks);
   void read_host_load(const recording::Record& record);
   void read_child(const recording::Record& record, const SampledStacks& stacks);
@@ -31,7 +32,8 @@ class ProcessHistory {
   bool has_started_cuda() const { return has_started_cuda_; }
   bool has_ended(Ns now_ns) const;
   Ns launched_ns() const { return launched_ns_; }
-  const std::set<std::string>& cards() const { return cards_; }
+  // Those on which it was seen to work, or else those that it holds.
+  const std::set<std::string>& cards() const { return cards_.empty() ? held_cards_ : cards_; }
 
   // For how long it has given the GPU nothing that was traced, and its driving thread has not got
   // on. Only such a process can hang.
@@ -62,6 +64,7 @@ class ProcessHistory {
   std::map<int, ChildState> children_;
   std::map<std::int64_t, CallKind> call_kinds_;  // By name.
   std::set<std::string> cards_;
+  std::set<std::string> held_cards_;
   bool has_started_cuda_ = false;
   std::optional<Ns> watched_ns_;  // The last sample or reading.
   std::optional<Ns> exited_ns_;

@@ -25,7 +25,9 @@ ProcessStates::Process& ProcessStates::process(std::int64_t id) {
 }
 
 void ProcessStates::read(const recording::Record& record) {
-  if (record.lane == recording::Lane::watcher) {
+  if (record.kind == recording::Kind::context) {
+    process(record[0]).history.add_context(record.text);
+  } else if (record.lane == recording::Lane::watcher) {
     read_from_watcher(record);
   } else {
     process(record.process).history.read_from_recorder(record);

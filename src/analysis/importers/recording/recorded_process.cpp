@@ -85,6 +85,9 @@ void RecordedProcess::read(const recording::Record& record, RecordedIds& ids) {
         bursts.back().end_ns = time_in(record);
       }
       break;
+    case recording::Kind::marked:
+      marked_ns_ = time_in(record);
+      break;
     case recording::Kind::stop:
       read_stop(record);
       break;
@@ -212,6 +215,7 @@ void RecordedProcess::add_exception() {
 
 void RecordedProcess::read_stop(const recording::Record& record) {
   has_stopped_ = true;
+  stopped_ns_ = time_in(record);
   has_failed_ = has_failed_ || record[1] != 0;
   builder_.cover({time_in(record), time_in(record)});
 }
@@ -300,8 +304,14 @@ std::size_t RecordedProcess::activeness() const {
   return changes + (has_failed_ ? SIZE_MAX / 2 : 0) + (exception_.empty() ? 0 : SIZE_MAX / 4);
 }
 
+// The watcher samples on until the last recorder has written all, and that is no idle time.
+Span RecordedProcess::watched_within(Span window, bool began_late) const {
+  const bool was_cut_off = (began_late || marked_ns_) && has_stopped_ && !has_failed_ && has_work();
+  return {marked_ns_.value_or(window.start_ns), was_cut_off ? stopped_ns_ : kStillOpen};
+}
+
 // A program may have hundreds of idle threads, so only those that call or move the most are kept.
-void RecordedProcess::add_stack_samples() {
+void RecordedProcess::add_stack_samples(Span watched) {
   constexpr std::size_t kMostThreads = 8;
   const auto signs_of_life = [&](std::int64_t thread) {
     return changes_.at(thread).size() + running_ticks_[thread].size();
@@ -324,15 +334,20 @@ void RecordedProcess::add_stack_samples() {
     for (std::size_t at = 0; at < changes.size(); ++at) {
       const std::size_t end = at + 1 < changes.size() ? changes[at + 1].tick : ticks_ns_.size();
       for (std::size_t tick = changes[at].tick; tick < end && changes[at].stack != 0; ++tick) {
-        recorded_.stack_samples.push_back({ticks_ns_[tick], index, changes[at].stack,
-                                           std::ranges::binary_search(locked, tick),
-                                           std::ranges::binary_search(running, tick)});
+        if (ticks_ns_[tick] >= watched.start_ns && ticks_ns_[tick] <= watched.end_ns) {
+          recorded_.stack_samples.push_back({ticks_ns_[tick], index, changes[at].stack,
+                                             std::ranges::binary_search(locked, tick),
+                                             std::ranges::binary_search(running, tick)});
+        }
       }
     }
   }
   std::ranges::stable_sort(recorded_.stack_samples, {}, &StackSample::at_ns);
   if (ticks_ns_.size() > 1) {
-    builder_.cover({ticks_ns_.front(), ticks_ns_.back()});
+    const auto within = [&](Ns time_ns) {
+      return std::max(watched.start_ns, std::min(time_ns, watched.end_ns));
+    };
+    builder_.cover({within(ticks_ns_.front()), within(ticks_ns_.back())});
     // No samples are taken while the job is suspended.
     constexpr Ns kLongestPeriodNs = 500 * kMillisecond;
     Ns sampled_ns = 0;
@@ -377,8 +392,9 @@ void RecordedProcess::place_bursts(const Timeline& timeline, Recorded& recorded)
 }
 
 void RecordedProcess::finish(const std::string& file, Recorded run, Span window, Trace& trace) && {
-  add_stack_samples();
-  builder_.cover({window.start_ns, has_work() ? window.start_ns : window.end_ns});
+  const Span watched = watched_within(window, run.began_late);
+  add_stack_samples(watched);
+  builder_.cover({watched.start_ns, has_work() ? watched.start_ns : window.end_ns});
   Timeline& unfinished = builder_.timeline();
   unfinished.file = file;
   unfinished.profiler = Profiler::gpuscope;

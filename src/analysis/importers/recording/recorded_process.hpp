@@ -70,7 +70,8 @@ class RecordedProcess {
   void read_exception(const recording::Record& record);
   void read_stop(const recording::Record& record);
   void add_exception();
-  void add_stack_samples();
+  Span watched_within(Span window, bool began_late) const;
+  void add_stack_samples(Span watched);
   void place_bursts(const Timeline& timeline, Recorded& recorded) const;
 
   int id_;
@@ -93,6 +94,8 @@ class RecordedProcess {
   std::int64_t work_ = 0;
   std::int64_t dropped_ = 0;
   std::optional<Ns> loaded_ns_;
+  std::optional<Ns> marked_ns_;
+  Ns stopped_ns_ = 0;
   int parent_ = 0;
   int exit_status_ = 0;
   bool has_rank_ = false;

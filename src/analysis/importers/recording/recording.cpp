@@ -48,6 +48,7 @@ class RecordingReader {
       }
     } else if (record.kind == Kind::marked) {
       read_mark(record);
+      process(record.process).read(record, ids);
     } else if (record.lane != recording::Lane::watcher) {
       process(record.process).read(record, ids);
     } else if (record.kind == Kind::sample) {
