@@ -368,8 +368,9 @@ void RecordedProcess::place_bursts(const Timeline& timeline, Recorded& recorded)
   for (std::size_t at = 0; at < recorded.bursts.size(); ++at) {
     const Span& burst = recorded.bursts[at];
     const bool is_last = at + 1 == recorded.bursts.size();
-    // Before CUDA started there was nothing to miss.
-    Span span{at == 0 && loaded_ns_ >= timeline.origin_ns ? 0 : own_time(burst.start_ns), 0};
+    // Before CUDA started there was nothing to miss, and a mark waits for its burst.
+    const bool is_from_start = at == 0 && (marked_ns_ || loaded_ns_ >= timeline.origin_ns);
+    Span span{is_from_start ? 0 : own_time(burst.start_ns), 0};
     span.end_ns = has_failed_ && burst.end_ns == kStillOpen
                       ? span.start_ns
                       : std::max(span.start_ns, own_time(burst.end_ns));
