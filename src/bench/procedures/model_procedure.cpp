@@ -78,6 +78,30 @@ void choose_kernels(const Session& session, const Pass& pass) {
   }
 }
 
+void choose_kernels_in_context(const Session& session, const Pass& pass, const Pass& rewind) {
+  Backend& backend = session.backend();
+  launch(rewind);
+  launch(pass);
+  for (const Step& step : pass) {
+    if (!needs_choice(step) || !replays_graphs(session) || session.plan().deterministic) {
+      continue;
+    }
+    std::vector<measure::Work> candidates;
+    for (std::size_t index = 0; index < step.choice->kernels.size(); ++index) {
+      step.choice->chosen = index;
+      candidates.push_back(backend.capture([&] {
+        launch(rewind);
+        launch(pass);
+      }));
+    }
+    step.choice->chosen = measure::choose_fastest(backend.timer(), candidates, measure::Gate::off,
+                                                  session.plan().preset.budget.tuning_s);
+    step.choice->tuned = true;
+  }
+  launch(rewind);
+  choose_kernels(session, pass);
+}
+
 measure::Subject subject_for(const Session& session, const Pass& pass) {
   const measure::Work one_by_one = [&pass] { launch(pass); };
   if (!replays_graphs(session)) {

@@ -24,6 +24,10 @@ Load load_of(const Pass& pass);
 // Runs `pass` once, and on the way chooses each operation's kernel by timing it on its real inputs.
 void choose_kernels(const Session& session, const Pass& pass);
 
+// The same for a short pass that streams its weights, by timing all of it after `rewind`. Timed
+// alone, a step would find its weights in the cache, and would not overlap its neighbours.
+void choose_kernels_in_context(const Session& session, const Pass& pass, const Pass& rewind);
+
 // `pass` as one call, in the session's mode. Kernels that are launched one by one get no gate:
 // their gaps are what that mode is there to show.
 measure::Subject subject_for(const Session& session, const Pass& pass);

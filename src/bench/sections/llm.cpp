@@ -65,8 +65,7 @@ void measure_decode(Session& session, Case& result, Loaded& model, std::int64_t 
       batch == 1 ? model.alone : model.llama.converse(batch, model.alone.capacity);
   const Pass rewind = model.llama.move_to(conversation, lengths.prompt);
   const Inference token = model.llama.decode(conversation);
-  launch(rewind);
-  choose_kernels(session, token.pass);
+  choose_kernels_in_context(session, token.pass, rewind);
   const measure::Work one_token = subject_for(session, token.pass).call;
   const measure::Work answer = [&] {
     launch(rewind);
@@ -157,6 +156,7 @@ void run_llm(Session& session) {
     const Case result = session.attempt(
         {fmt::format("decode_{}", batch), fmt::format("Decode, batch {}", batch)}, [&](Case& one) {
           one.workload = fmt::format("{} in {}", size_of(model->shape), name_of(model->shape.type));
+          one.revision = session.on_gpu() ? std::optional(1) : std::nullopt;
           // A case that ran out of memory may have left steps behind.
           model->network.take_pass();
           measure_decode(session, one, *model, batch, lengths);

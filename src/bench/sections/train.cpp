@@ -79,6 +79,7 @@ void run_train(Session& session) {
         {fmt::format("batch_{}", shape.batch), fmt::format("Batch {}", shape.batch)},
         [&](Case& one) {
           one.workload = fmt::format("{}² in {}", shape.image_size, name_of(shape.type));
+          one.revision = session.on_gpu() ? std::optional(1) : std::nullopt;
           losses =
               measure_training(session, one, shape, index == 2 ? Priority::main : Priority::other);
         });

@@ -31,6 +31,9 @@ class Models : public testing::BackendTest {
     return {ElementType::fp16, ElementType::bf16};
   }
 
+  // As the language model is in bf16, an older card never decodes.
+  bool can_decode() const { return !on_gpu() || types().back() == ElementType::bf16; }
+
   // Odd sizes, so that windows, tiles and blocks end early.
   static ResNetShape small_resnet(ElementType type) {
     return {.type = type, .batch = 6, .image_size = 70, .width = 16, .classes = 24};
@@ -58,10 +61,14 @@ class Models : public testing::BackendTest {
     Pass all = build_resnet18(network, small_resnet(type)).whole_step();
     const Llama llama(network, small_llama(type));
     const Conversation conversation = llama.converse(2, 48);
-    for (const Inference& inference :
-         {build_encoder(network, {type, 2, 40, 1, 128, 2, 256}),
-          build_small_cnn(network, {type, 2, 20}), llama.prefill(conversation, 40),
-          llama.decode(conversation), llama.decode(llama.converse(1, 8))}) {
+    std::vector<Inference> inferences{build_encoder(network, {type, 2, 40, 1, 128, 2, 256}),
+                                      build_small_cnn(network, {type, 2, 20}),
+                                      llama.prefill(conversation, 40)};
+    if (can_decode()) {
+      inferences.push_back(llama.decode(conversation));
+      inferences.push_back(llama.decode(llama.converse(1, 200)));
+    }
+    for (const Inference& inference : inferences) {
       all.insert(all.end(), inference.pass.begin(), inference.pass.end());
     }
     return all;
@@ -189,6 +196,9 @@ TEST_P(Models, EveryKindOfAttentionIsRight) {
 }
 
 TEST_P(Models, EveryLayerOfPrefillAndDecodeIsRight) {
+  if (!can_decode()) {
+    GTEST_SKIP() << "it takes compute capability 8.0";
+  }
   LlamaShape wide_heads = small_llama(types().back());
   wide_heads.width = 1024;
   wide_heads.hidden = 2200;
@@ -201,7 +211,22 @@ TEST_P(Models, EveryLayerOfPrefillAndDecodeIsRight) {
   }
 }
 
+// Each block then takes a sequence's keys in several steps, and writes the result itself.
+TEST_P(Models, DecodingIsRightWhereTheSequencesFillTheCard) {
+  if (!can_decode()) {
+    GTEST_SKIP() << "it takes compute capability 8.0";
+  }
+  Network network(*backend, 5);
+  const Llama llama(network, small_llama(types().back()));
+  const Conversation conversation = llama.converse(backend->device().processors + 1, 300);
+  launch(llama.move_to(conversation, 250));
+  expect_every_kernel_right(llama.decode(conversation).pass);
+}
+
 TEST_P(Models, DecodingAgreesWithAPrefillOfTheSameTokens) {
+  if (!can_decode()) {
+    GTEST_SKIP() << "it takes compute capability 8.0";
+  }
   Network network(*backend, 6);
   const ElementType type = types().front();
   const Llama llama(network, small_llama(type));

@@ -37,7 +37,11 @@ std::vector<Kernel> tiled(const op::Attention& attention, Target target) {
   if (attention.heads > kernels::kMostHeadsOnAKey * attention.key_heads) {
     throw Unsupported("on the GPU, at most four heads can share a cached key");
   }
-  return {own_kernel("attention to a cache", attention, target, kernels::scratch_floats(attention),
+  if (!kernels::can_attend_to_cache()) {
+    throw Unsupported("attention to a cache needs a build for compute capability 8.0 or later");
+  }
+  return {own_kernel("attention to a cache", attention, target,
+                     kernels::scratch_floats(attention, target.backend->device().processors),
                      kernels::attend_to_cache)};
 }
 

@@ -68,7 +68,7 @@ void require_model_type(ElementType type, Target target) {
 
 std::vector<Kernel> lower(const op::Linear& linear, Target target) {
   require_model_type(linear.type, target);
-  // No contest with cuBLAS here: a matmul that is timed again and again finds its weights in L2.
+  // No contest with cuBLAS here: a matmul that is timed alone finds its weights in L2.
   if (linear.rows == 1 && linear.inputs % 8 == 0 && !linear.bias && !linear.gelu) {
     return {own_kernel("matrix-vector product", linear, target)};
   }

@@ -1,11 +1,13 @@
 #include "bench/backends/cuda/kernels/batch_norm.cuh"
 
-// Each direction is three kernels: blocks add up their rows, a warp for each channel adds up the
-// blocks, and a last pass writes the result. No sum uses atomics, so results repeat to the bit.
+// Each direction is three kernels: blocks add up their rows, a block for each eight channels adds
+// up the blocks, and a last pass writes the result. No sum uses atomics, so results repeat to the
+// bit.
 namespace gpuscope::cuda::kernels {
 namespace {
 
 constexpr int kNormBlocksPerProcessor = 4;
+constexpr int kGradientBlocksOnAProcessor = 2;
 
 struct Sizes {
   int packs;
@@ -15,11 +17,11 @@ struct Sizes {
   float rows;
 };
 
-Sizes sizes_of(const op::BatchNorm& norm, int processors) {
+Sizes sizes_of(const op::BatchNorm& norm, int processors,
+               int per_processor = kNormBlocksPerProcessor) {
   const std::int64_t packs = norm.rows * norm.channels / kPack;
-  const std::int64_t blocks =
-      std::min<std::int64_t>(divide_up(packs, std::int64_t{2} * kBlockThreads),
-                             std::int64_t{kNormBlocksPerProcessor} * processors);
+  const std::int64_t blocks = std::min<std::int64_t>(
+      divide_up(packs, std::int64_t{2} * kBlockThreads), std::int64_t{per_processor} * processors);
   return {static_cast<int>(packs), static_cast<int>(norm.channels / kPack),
           static_cast<int>(norm.channels), static_cast<int>(blocks), static_cast<float>(norm.rows)};
 }
@@ -63,29 +65,79 @@ __device__ Stored<T> fetch_if(bool wanted, const void* tensor, int pack) {
   return fetch<T>(&word, 0);
 }
 
-// The scratch memory is [2, channels, blocks].
+constexpr int kQuads = 2 * kPack / 4;  // The float4s of a column's two sums.
+
+__device__ void add_quad(float4& sum, const float4& more) {
+  sum = {sum.x + more.x, sum.y + more.y, sum.z + more.z, sum.w + more.w};
+}
+
+// Over the lanes that are a multiple of `distance` apart.
+__device__ float4 lanes_sum_by(float4 quad, int distance) {
+  for (; distance < kWarpThreads; distance *= 2) {
+    add_quad(quad,
+             {__shfl_xor_sync(~0U, quad.x, distance), __shfl_xor_sync(~0U, quad.y, distance),
+              __shfl_xor_sync(~0U, quad.z, distance), __shfl_xor_sync(~0U, quad.w, distance)});
+  }
+  return quad;
+}
+
+// The scratch memory is [columns, blocks, 8 channels, 2], so that a block writes whole sectors.
 __device__ void save_block_sums(const Sizes& sizes, const Pack& first, const Pack& second,
                                 float* scratch) {
-  const Pack totals[2] = {column_total(first, sizes.columns), column_total(second, sizes.columns)};
-  const int column = static_cast<int>(threadIdx.x);
-  if (column < sizes.columns) {
+  __shared__ float4 parts[kQuads][kBlockThreads + 2];  // Padded against bank conflicts.
+  const int thread = static_cast<int>(threadIdx.x);
 #pragma unroll
-    for (int i = 0; i < 2 * kPack; ++i) {
-      const int channel = i / kPack * sizes.channels + column * kPack + i % kPack;
-      scratch[channel * sizes.blocks + static_cast<int>(blockIdx.x)] = totals[i / kPack][i % kPack];
+  for (int quad = 0; quad < kQuads; ++quad) {
+    const int i = 2 * quad;
+    parts[quad][thread] =
+        lanes_sum_by({first[i], second[i], first[i + 1], second[i + 1]}, sizes.columns);
+  }
+  __syncthreads();
+  for (int index = thread; index < kQuads * sizes.columns; index += kBlockThreads) {
+    const int column = index / kQuads;
+    float4 total{};
+    for (int part = column; part < kBlockThreads; part += max(sizes.columns, kWarpThreads)) {
+      add_quad(total, parts[index % kQuads][part]);
     }
+    const int place = column * sizes.blocks + static_cast<int>(blockIdx.x);
+    reinterpret_cast<float4*>(scratch)[kQuads * place + index % kQuads] = total;
   }
 }
 
-__device__ float2 sum_blocks(const Sizes& sizes, int channel, const float* scratch) {
-  float2 sums{};
-  for (int block = static_cast<int>(threadIdx.x) % kWarpThreads; block < sizes.blocks;
-       block += kWarpThreads) {
-    sums.x += scratch[channel * sizes.blocks + block];
-    sums.y += scratch[(sizes.channels + channel) * sizes.blocks + block];
+// By a block for each column. Its first eight threads get their channels' sums.
+__device__ float2 sum_blocks(const Sizes& sizes, const float* scratch) {
+  constexpr int kInFlight = 9;
+  __shared__ float4 of_warps[kBlockThreads / kWarpThreads][kQuads];
+  const int thread = static_cast<int>(threadIdx.x);
+  const int count = kQuads * sizes.blocks;
+  const float4* const quads = reinterpret_cast<const float4*>(scratch) + blockIdx.x * count;
+  float4 total{};
+  for (int first = thread; first < count; first += kInFlight * kBlockThreads) {
+    float4 fetched[kInFlight];
+#pragma unroll
+    for (int slot = 0; slot < kInFlight; ++slot) {
+      const int index = first + slot * kBlockThreads;
+      fetched[slot] = index < count ? quads[index] : float4{};
+    }
+#pragma unroll
+    for (const float4& quad : fetched) {
+      add_quad(total, quad);
+    }
   }
-  return {lanes_sum(sums.x), lanes_sum(sums.y)};
+  total = lanes_sum_by(total, kQuads);
+  if (thread % kWarpThreads < kQuads) {
+    of_warps[thread / kWarpThreads][thread % kWarpThreads] = total;
+  }
+  __syncthreads();
+  total = {};
+#pragma unroll
+  for (const auto& of_warp : of_warps) {
+    add_quad(total, of_warp[thread % kPack / 2]);
+  }
+  return thread % 2 == 0 ? float2{total.x, total.y} : float2{total.z, total.w};
 }
+
+__device__ int own_channel() { return static_cast<int>(blockIdx.x * kPack + threadIdx.x); }
 
 // Sums are taken about the first row, because E[x²] - mean² cancels when the mean is far from 0.
 template <class T>
@@ -111,9 +163,9 @@ __global__ void __launch_bounds__(kBlockThreads, kNormBlocksPerProcessor)
 template <class T>
 __global__ void statistics_kernel(Sizes sizes, Addresses data, const float* scratch) {
   await_previous_kernel();
-  const auto channel = static_cast<int>(thread_index() / kWarpThreads);
-  const float2 sums = sum_blocks(sizes, channel, scratch);
-  if (threadIdx.x % kWarpThreads == 0) {
+  const float2 sums = sum_blocks(sizes, scratch);
+  if (threadIdx.x < kPack) {
+    const int channel = own_channel();
     const float distance = sums.x / sizes.rows;
     const float mean = element<T>(data.in[0], channel) + distance;
     const float variance = fmaxf(0, sums.y / sizes.rows - distance * distance);
@@ -197,7 +249,7 @@ __device__ Pack gradient_before_relu(Parts parts, const Affine& affine,
 }
 
 template <class T>
-__global__ void __launch_bounds__(kBlockThreads, 2)
+__global__ void __launch_bounds__(kBlockThreads, kGradientBlocksOnAProcessor)
     gradient_sums_kernel(Parts parts, bool residual, Sizes sizes, Addresses data, float* scratch) {
   await_previous_kernel();
   const Affine affine(sizes.columns, data.in[4], data.in[2], data.in[3]);
@@ -222,9 +274,9 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 
 __global__ void parameter_gradients_kernel(Sizes sizes, Addresses data, const float* scratch) {
   await_previous_kernel();
-  const auto channel = static_cast<int>(thread_index() / kWarpThreads);
-  const float2 sums = sum_blocks(sizes, channel, scratch);
-  if (threadIdx.x % kWarpThreads == 0) {
+  const float2 sums = sum_blocks(sizes, scratch);
+  if (threadIdx.x < kPack) {
+    const int channel = own_channel();
     const float variance = element<float>(data.in[4], sizes.channels + channel);
     set_element<float>(data.more_out[0], channel, sums.x * rsqrtf(variance + op::kNormEpsilon));
     set_element<float>(data.more_out[1], channel, sums.y);
@@ -232,7 +284,7 @@ __global__ void parameter_gradients_kernel(Sizes sizes, Addresses data, const fl
 }
 
 template <class T>
-__global__ void __launch_bounds__(kBlockThreads, 2)
+__global__ void __launch_bounds__(kBlockThreads, kGradientBlocksOnAProcessor)
     input_gradient_kernel(Parts parts, Sizes sizes, Addresses data) {
   await_previous_kernel();
   const Affine affine(sizes.columns, data.in[4], data.in[2], data.in[3]);
@@ -258,23 +310,23 @@ cudaError_t queue_statistics(const op::BatchNorm& norm, const Call& call) {
     return first_failure(
         {launch_early<moments_kernel<T>>({sizes.blocks, kBlockThreads}, call.stream, sizes, data,
                                          call.scratch),
-         launch_early<statistics_kernel<T>>(thread_for_each(norm.channels * kWarpThreads),
-                                            call.stream, sizes, data, call.scratch)});
+         launch_early<statistics_kernel<T>>({sizes.columns, kBlockThreads}, call.stream, sizes,
+                                            data, call.scratch)});
   });
 }
 
 cudaError_t queue_parameter_gradients(const op::BatchNormGradient& gradient, bool by_y,
                                       const Call& call) {
   const op::BatchNorm& norm = gradient.forward;
-  const Sizes sizes = sizes_of(norm, call.processors);
+  const Sizes sizes = sizes_of(norm, call.processors, kGradientBlocksOnAProcessor);
   const Addresses data(call.operands);
   return with_half_type(norm.type, [&]<class T>(T) {
     return first_failure(
         {launch_early<gradient_sums_kernel<T>>({sizes.blocks, kBlockThreads}, call.stream,
                                                parts_of(gradient, by_y), norm.residual, sizes, data,
                                                call.scratch),
-         launch_early<parameter_gradients_kernel>(thread_for_each(norm.channels * kWarpThreads),
-                                                  call.stream, sizes, data, call.scratch)});
+         launch_early<parameter_gradients_kernel>({sizes.columns, kBlockThreads}, call.stream,
+                                                  sizes, data, call.scratch)});
   });
 }
 
@@ -290,7 +342,7 @@ cudaError_t run(const op::BatchNorm& norm, const Call& call) {
 
 cudaError_t run(const op::BatchNormGradient& gradient, const Call& call) {
   const op::BatchNorm& norm = gradient.forward;
-  const Sizes sizes = sizes_of(norm, call.processors);
+  const Sizes sizes = sizes_of(norm, call.processors, kGradientBlocksOnAProcessor);
   Addresses data(call.operands);
   Parts parts = parts_of(gradient, false);
   // The residual's gradient is dz itself, so then its parts need not be read again.

@@ -1,165 +1,282 @@
+#include <cstring>
+#include <numbers>
+
 #include "bench/backends/cuda/kernels/attention.cuh"
 #include "bench/backends/cuda/kernels/layers.hpp"
+#include "bench/backends/cuda/kernels/mma.cuh"
 
-// One query against a cache. A block takes a stretch of one key head's keys, for all the heads that
-// share it, so the cache is read once and even one sequence fills the card. A second kernel joins
-// the stretches. For each head and stretch, the scratch memory holds the weighted sum of the
-// values, the highest score, and the sum of the weights.
+// One query against a cache, for all the heads that share a key head, so the cache is read once.
+// A warp takes 16 keys at a time, straight from memory into the tensor cores' fragments: a sum does
+// not depend on the order of its terms, so each lane can take whole packs. Where the sequences are
+// too few to fill the card, several blocks split each one's keys, and a second kernel joins them.
 namespace gpuscope::cuda::kernels {
 namespace {
 
-constexpr int kStretchKeys = 64;
-constexpr int kGroup = kMostHeadsOnAKey;
-constexpr int kStretchThreads = kGroup * kWarpThreads;
+constexpr int kWarpKeys = 16;
+// With more, a warp's registers would not hold a step's keys and values at once.
+constexpr int kCacheWarps = 6;
+constexpr int kCacheThreads = kCacheWarps * kWarpThreads;
+constexpr int kCacheBlocksPerProcessor = 2;
 
-struct Stretches {
+struct Splits {
   int count;
-  int group;  // The heads that share a key head.
-  float scale;
+  int group;    // The heads that share a key head.
+  float scale;  // Of the scores, for powers of 2.
 };
 
-__device__ int keys_in_use(const Addresses& data) {
-  return static_cast<int>(element<float>(data.in[3], 0)) + 1;
+// One value of a head's result, over some of the keys.
+struct alignas(16) Partial {
+  float highest = kNoScore;
+  float weights = 0;
+  float sum = 0;
+
+  __device__ void add(const Partial& other) {
+    const float higher = fmaxf(highest, other.highest);
+    const float own_factor = exp2f(highest - higher);
+    const float other_factor = exp2f(other.highest - higher);
+    weights = weights * own_factor + other.weights * other_factor;
+    sum = sum * own_factor + other.sum * other_factor;
+    highest = higher;
+  }
+};
+
+struct alignas(16) PackWords {
+  unsigned words[4];
+};
+
+__device__ PackWords words_at(const void* tensor, std::int64_t pack) {
+  const uint4 word = __ldcs(static_cast<const uint4*>(tensor) + pack);  // It is read once.
+  return {{word.x, word.y, word.z, word.w}};
 }
 
-// Turns one head's scores into weights, with a warp. Returns the highest score and their sum.
-__device__ float2 weigh(float* scores) {
-  static_assert(kStretchKeys == 2 * kWarpThreads);
-  float& first = scores[threadIdx.x % kWarpThreads];
-  float& second = scores[threadIdx.x % kWarpThreads + kWarpThreads];
-  const float highest = lanes_max(fmaxf(first, second));
-  first = __expf(first - highest);
-  second = __expf(second - highest);
-  return {highest, lanes_sum(first + second)};
+template <class T>
+__device__ unsigned word_of(float low, float high) {
+  const T pair[2] = {static_cast<T>(low), static_cast<T>(high)};
+  unsigned word = 0;
+  memcpy(&word, static_cast<const void*>(pair), sizeof word);
+  return word;
 }
 
+// Lane 4 × group + member has the scores of head `group`, and the sums of heads 2 × member and the
+// next. So these are the scores' transposed product with the values, which needs half the
+// registers.
 template <class T, int kWidth>
-__global__ void __launch_bounds__(kStretchThreads)
-    stretch_kernel(op::Attention attention, Stretches stretches, Addresses data, float* scratch) {
-  // A team of lanes takes a key at a time, a pack to a lane.
-  constexpr int kTeamLanes = kWidth / kPack;
-  constexpr int kTeams = kStretchThreads / kTeamLanes;
-  constexpr int kTeamKeys = kStretchKeys / kTeams;
-  __shared__ float scores[kGroup][kStretchKeys];
-  __shared__ Pack sums[kTeams][kGroup][kTeamLanes];
+struct WarpAttention {
+  static constexpr int kKeyPacks = kWidth / kPack / 4;
+  static constexpr int kValuePacks = kWidth / kPack / 8;
+
+  // The lane's slot 0 to 3 among a step's scores.
+  __device__ int key_of(int slot) const { return 2 * member + slot % 2 + 8 * (slot / 2); }
+
+  // `row_of` gives a key's first pack, and that of the last one for those past `keys`.
+  template <class RowOf>
+  __device__ void step(const Addresses& data, const RowOf& row_of, int keys, float scale) {
+    PackWords k[2][kKeyPacks];
+    PackWords v[4][kValuePacks];
+#pragma unroll
+    for (int i = 0; i < 2 * kKeyPacks; ++i) {
+      k[i / kKeyPacks][i % kKeyPacks] =
+          words_at(data.in[1], row_of(8 * (i / kKeyPacks) + group) + 4 * (i % kKeyPacks) + member);
+    }
+#pragma unroll
+    for (int i = 0; i < 4 * kValuePacks; ++i) {
+      v[i / kValuePacks][i % kValuePacks] =
+          words_at(data.in[2], row_of(key_of(i / kValuePacks)) + 8 * (i % kValuePacks) + group);
+    }
+    __syncwarp();  // Or the values would be asked for only once the keys have come.
+    Sums products[2]{};
+#pragma unroll
+    for (int pack = 0; pack < kKeyPacks; ++pack) {
+      const uint4 q = query[4 * pack + member];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const unsigned* const words = k[half][pack].words;
+        multiply_add<T>(products[half], {{q.x, 0, q.y, 0}}, {{words[0], words[1]}});
+        multiply_add<T>(products[half], {{q.z, 0, q.w, 0}}, {{words[2], words[3]}});
+      }
+    }
+    float scores[4];
+#pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      scores[slot] = key_of(slot) < keys ? products[slot / 2].values[slot % 2] * scale : kNoScore;
+    }
+    const FragmentB step_weights = weigh(scores);
+#pragma unroll
+    for (int i = 0; i < 4 * kValuePacks; ++i) {
+      const auto pairs = [&](int slot, unsigned halves) {
+        return __byte_perm(v[slot][i / 4].words[i % 4], v[slot + 1][i / 4].words[i % 4], halves);
+      };
+      constexpr unsigned kLow = 0x5410;
+      constexpr unsigned kHigh = 0x7632;
+      multiply_add<T>(sums[i], {{pairs(0, kLow), pairs(0, kHigh), pairs(2, kLow), pairs(2, kHigh)}},
+                      step_weights);
+    }
+  }
+
+  // Also brings what has been summed so far to the new highest score.
+  __device__ FragmentB weigh(float (&scores)[4]) {
+    const float higher = fmaxf(
+        highest, lanes_max<4>(fmaxf(fmaxf(scores[0], scores[1]), fmaxf(scores[2], scores[3]))));
+    const float factor = exp2f(highest - higher);
+    highest = higher;
+    weights *= factor;
+#pragma unroll
+    for (float& score : scores) {
+      score = exp2f(score - higher);
+      weights += score;
+    }
+    const float factors[2] = {__shfl_sync(~0U, factor, 8 * member),
+                              __shfl_sync(~0U, factor, 8 * member + 4)};
+#pragma unroll
+    for (int i = 0; i < 16 * kValuePacks; ++i) {
+      sums[i / 4].values[i % 4] *= factors[i % 2];
+    }
+    return {{word_of<T>(scores[0], scores[1]), word_of<T>(scores[2], scores[3])}};
+  }
+
+  __device__ void save(float (&heads)[kMostHeadsOnAKey][kWidth],
+                       float2 (&totals)[kMostHeadsOnAKey]) const {
+    const float all_weights = lanes_sum<4>(weights);
+    if (group < kMostHeadsOnAKey && member == 0) {
+      totals[group] = {highest, all_weights};
+    }
+    if (2 * member < kMostHeadsOnAKey) {
+#pragma unroll
+      for (int i = 0; i < 16 * kValuePacks; ++i) {
+        heads[2 * member + i % 2][kPack * (8 * (i / 16) + group) + i % 16 / 2] =
+            sums[i / 4].values[i % 4];
+      }
+    }
+  }
+
+  int group = static_cast<int>(threadIdx.x) % kWarpThreads / 4;
+  int member = static_cast<int>(threadIdx.x) % 4;
+  const uint4* query = nullptr;
+  Sums sums[4 * kValuePacks]{};
+  float highest = kNoScore;
+  float weights = 0;
+};
+
+template <class T>
+__device__ void write_result(const op::Attention& attention, const Addresses& data, int sequence,
+                             int head, int value, const Partial& all) {
+  set_element<T>(data.out, kPack * pack_at(attention.out_strides, sequence, head, 0) + value,
+                 all.sum / all.weights);
+}
+
+// The scratch memory is [sequences, heads, splits, width].
+template <class T, int kWidth>
+__global__ void __launch_bounds__(kCacheThreads, kCacheBlocksPerProcessor)
+    cached_attention_kernel(op::Attention attention, Splits splits, Addresses data,
+                            Partial* scratch) {
+  __shared__ float warp_sums[kCacheWarps][kMostHeadsOnAKey][kWidth];
+  __shared__ float2 warp_totals[kCacheWarps][kMostHeadsOnAKey];
+  const int thread = static_cast<int>(threadIdx.x);
+  const int split = static_cast<int>(blockIdx.x) % splits.count;
+  const int key_heads = static_cast<int>(attention.key_heads);
+  const int key_head = static_cast<int>(blockIdx.x) / splits.count % key_heads;
+  const int sequence = static_cast<int>(blockIdx.x) / splits.count / key_heads;
+  const int first_head = key_head * splits.group;
+  const std::int64_t first_pack = pack_at(attention.key_strides, sequence, key_head, 0);
+  const auto key_packs = static_cast<int>(attention.key_strides.token / kPack);
+  const int first_key = (split * kCacheWarps + thread / kWarpThreads) * kWarpKeys;
+  // Where the sequences fill the card, this only delays the kernel before.
+  if (splits.count > 1 && thread % kWarpThreads == 0 && first_key < attention.keys) {
+    const int rows = min(kWarpKeys, static_cast<int>(attention.keys) - first_key);
+    const int bytes = ((rows - 1) * key_packs + kWidth / kPack) * static_cast<int>(sizeof(uint4));
+    const std::int64_t pack = first_pack + first_key * key_packs;
+    prefetch_into_l2(static_cast<const uint4*>(data.in[1]) + pack, bytes);
+    prefetch_into_l2(static_cast<const uint4*>(data.in[2]) + pack, bytes);
+  }
   await_previous_kernel();
 
-  const int thread = static_cast<int>(threadIdx.x);
-  const int stretch = static_cast<int>(blockIdx.x) % stretches.count;
-  const int key_heads = static_cast<int>(attention.key_heads);
-  const int key_head = static_cast<int>(blockIdx.x) / stretches.count % key_heads;
-  const int sequence = static_cast<int>(blockIdx.x) / stretches.count / key_heads;
-  const int keys = keys_in_use(data) - stretch * kStretchKeys;
-  if (keys <= 0) {
-    return;
+  const int keys = static_cast<int>(element<float>(data.in[3], 0)) + 1;
+  WarpAttention<T, kWidth> warp;
+  warp.query =
+      static_cast<const uint4*>(data.in[0]) +
+      pack_at(attention.query_strides, sequence, first_head + warp.group % splits.group, 0);
+#pragma unroll 1
+  for (int first = first_key; first < keys; first += splits.count * kCacheWarps * kWarpKeys) {
+    const auto row_of = [&](int key) {
+      return first_pack + min(first + key, keys - 1) * key_packs;
+    };
+    warp.step(data, row_of, keys - first, splits.scale);
   }
-  const int team = thread / kTeamLanes;
-  const int column = thread % kTeamLanes;
-  Stored<T> k[kTeamKeys];
-  Stored<T> v[kTeamKeys];
-#pragma unroll
-  for (int slot = 0; slot < kTeamKeys; ++slot) {
-    const int key = stretch * kStretchKeys + min(slot * kTeams + team, keys - 1);
-    const std::int64_t pack = pack_at(attention.key_strides, sequence, key_head, key) + column;
-    k[slot] = fetch<T>(data.in[1], pack);
-    v[slot] = fetch<T>(data.in[2], pack);
-  }
-
-  const int first_head = key_head * stretches.group;
-  for (int head = 0; head < stretches.group; ++head) {
-    const Pack q = load<T>(
-        data.in[0], pack_at(attention.query_strides, sequence, first_head + head, 0) + column);
-#pragma unroll
-    for (int slot = 0; slot < kTeamKeys; ++slot) {
-      const float score = lanes_sum<kTeamLanes>(dot(q, widen(k[slot]), 0)) * stretches.scale;
-      if (column == 0) {
-        scores[head][slot * kTeams + team] = slot * kTeams + team < keys ? score : kNoScore;
-      }
-    }
-  }
+  warp.save(warp_sums[thread / kWarpThreads], warp_totals[thread / kWarpThreads]);
   __syncthreads();
 
-  const auto record_of = [&](int head) {
-    return scratch +
-           ((sequence * attention.heads + first_head + head) * stretches.count + stretch) *
-               (kWidth + 2);
-  };
-  if (const int head = thread / kWarpThreads; head < stretches.group) {
-    const float2 totals = weigh(scores[head]);
-    if (thread % kWarpThreads == 0) {
-      record_of(head)[kWidth] = totals.x;
-      record_of(head)[kWidth + 1] = totals.y;
-    }
-  }
-  __syncthreads();
-
-  for (int head = 0; head < stretches.group; ++head) {
-    Pack sum{};
+  for (int index = thread; index < splits.group * kWidth; index += kCacheThreads) {
+    const int head = index / kWidth;
+    const int value = index % kWidth;
+    Partial all;
 #pragma unroll
-    for (int slot = 0; slot < kTeamKeys; ++slot) {
-      const Pack value = widen(v[slot]);
-#pragma unroll
-      for (int i = 0; i < kPack; ++i) {
-        sum[i] = fmaf(scores[head][slot * kTeams + team], value[i], sum[i]);
-      }
+    for (int one = 0; one < kCacheWarps; ++one) {
+      all.add({warp_totals[one][head].x, warp_totals[one][head].y, warp_sums[one][head][value]});
     }
-    sums[team][head][column] = sum;
-  }
-  __syncthreads();
-  for (int index = thread; index < stretches.group * kWidth; index += kStretchThreads) {
-    float total = 0;
-#pragma unroll
-    for (const auto& of_team : sums) {
-      total += of_team[index / kWidth][index % kWidth / kPack][index % kPack];
+    if (splits.count == 1) {
+      write_result<T>(attention, data, sequence, first_head + head, value, all);
+    } else {
+      const std::int64_t row = sequence * attention.heads + first_head + head;
+      scratch[(row * splits.count + split) * kWidth + value] = all;
     }
-    record_of(index / kWidth)[index % kWidth] = total;
   }
 }
 
 // A block for each head, and a thread for each of its values.
-template <class T, int kWidth>
-__global__ void join_kernel(op::Attention attention, Stretches stretches, Addresses data,
-                            const float* scratch) {
+template <class T>
+__global__ void join_kernel(op::Attention attention, int splits, Addresses data,
+                            const Partial* scratch) {
+  constexpr int kInFlight = 12;
   await_previous_kernel();
-  const int used = (keys_in_use(data) + kStretchKeys - 1) / kStretchKeys;
-  const float* record = scratch + std::int64_t{blockIdx.x} * stretches.count * (kWidth + 2);
-  float highest = kNoScore;
-  float weights = 0;
-  float sum = 0;
-#pragma unroll 8
-  for (int stretch = 0; stretch < used; ++stretch, record += kWidth + 2) {
-    const float higher = fmaxf(highest, record[kWidth]);
-    const float old_factor = __expf(highest - higher);
-    const float new_factor = __expf(record[kWidth] - higher);
-    weights = weights * old_factor + record[kWidth + 1] * new_factor;
-    sum = sum * old_factor + record[threadIdx.x] * new_factor;
-    highest = higher;
+  const Partial* const first =
+      scratch + std::int64_t{blockIdx.x} * splits * blockDim.x + threadIdx.x;
+  Partial all;
+  for (int split = 0; split < splits; split += kInFlight) {
+    Partial parts[kInFlight];
+#pragma unroll
+    for (int slot = 0; slot < kInFlight; ++slot) {
+      parts[slot] = split + slot < splits ? first[(split + slot) * blockDim.x] : Partial{};
+    }
+#pragma unroll
+    for (const Partial& part : parts) {
+      all.add(part);
+    }
   }
-  const std::int64_t first = kPack * pack_at(attention.out_strides, blockIdx.x / attention.heads,
-                                             blockIdx.x % attention.heads, 0);
-  set_element<T>(data.out, first + threadIdx.x, sum / weights);
+  const auto heads = static_cast<unsigned>(attention.heads);
+  write_result<T>(attention, data, static_cast<int>(blockIdx.x / heads),
+                  static_cast<int>(blockIdx.x % heads), static_cast<int>(threadIdx.x), all);
+}
+
+std::int64_t splits_of(const op::Attention& attention, int processors) {
+  return std::clamp<std::int64_t>(
+      std::int64_t{kCacheBlocksPerProcessor} * processors / (attention.batch * attention.key_heads),
+      1, divide_up(attention.keys, std::int64_t{kCacheWarps} * kWarpKeys));
 }
 
 }  // namespace
 
-std::int64_t scratch_floats(const op::Attention& attention) {
-  return attention.batch * attention.heads * divide_up(attention.keys, kStretchKeys) *
-         (attention.head_dim + 2);
+bool can_attend_to_cache() { return compiled_for<cached_attention_kernel<__half, 64>>(80); }
+
+std::int64_t scratch_floats(const op::Attention& attention, int processors) {
+  return attention.batch * attention.heads * splits_of(attention, processors) * attention.head_dim *
+         std::int64_t{sizeof(Partial) / sizeof(float)};
 }
 
 cudaError_t attend_to_cache(const op::Attention& attention, const Call& call) {
-  const Stretches stretches{static_cast<int>(divide_up(attention.keys, kStretchKeys)),
-                            static_cast<int>(attention.heads / attention.key_heads),
-                            1 / sqrtf(static_cast<float>(attention.head_dim))};
+  const Splits splits{static_cast<int>(splits_of(attention, call.processors)),
+                      static_cast<int>(attention.heads / attention.key_heads),
+                      std::numbers::log2e_v<float> / sqrtf(static_cast<float>(attention.head_dim))};
   const Addresses data(call.operands);
+  auto* const scratch = reinterpret_cast<Partial*>(call.scratch);
   return with_head_type(attention, [&]<class T, class Width>(T, Width) {
-    return first_failure(
-        {launch_early<stretch_kernel<T, Width::value>>(
-             {attention.batch * attention.key_heads * stretches.count, kStretchThreads},
-             call.stream, attention, stretches, data, call.scratch),
-         launch_early<join_kernel<T, Width::value>>(
-             {attention.batch * attention.heads, Width::value}, call.stream, attention, stretches,
-             data, call.scratch)});
+    const cudaError_t status = launch_in_decoder<cached_attention_kernel<T, Width::value>>(
+        {attention.batch * attention.key_heads * splits.count, kCacheThreads}, call.stream,
+        attention, splits, data, scratch);
+    return status != cudaSuccess || splits.count == 1
+               ? status
+               : launch_in_decoder<join_kernel<T>>(
+                     {attention.batch * attention.heads, Width::value}, call.stream, attention,
+                     splits.count, data, scratch);
   });
 }
 

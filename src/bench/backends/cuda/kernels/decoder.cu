@@ -9,13 +9,15 @@ constexpr int kSamplingThreads = 1024;
 // A thread for each pair of values that turn together.
 template <class T>
 __global__ void rotate_kernel(op::RotateAndCache rotate, int all_heads, Addresses data) {
-  await_previous_kernel();
   const auto half = static_cast<int>(rotate.head_dim / 2);
   const auto pair = static_cast<int>(thread_index());
   const int i = pair % half;
   const int head = pair / half % all_heads;
   const int row = pair / half / all_heads;
   const auto tokens = static_cast<int>(rotate.tokens);
+  const float frequency = powf(static_cast<float>(op::RotateAndCache::kBase),
+                               -static_cast<float>(i) / static_cast<float>(half));
+  await_previous_kernel();
   if (row >= rotate.batch * tokens) {
     return;
   }
@@ -28,8 +30,6 @@ __global__ void rotate_kernel(op::RotateAndCache rotate, int all_heads, Addresse
   float sine = 0;
   float cosine = 1;
   if (!is_value) {
-    const float frequency = powf(static_cast<float>(op::RotateAndCache::kBase),
-                                 -static_cast<float>(i) / static_cast<float>(half));
     sincosf(static_cast<float>(position) * frequency, &sine, &cosine);
   }
   void* to = data.out;
@@ -118,9 +118,9 @@ cudaError_t run(const op::RotateAndCache& rotate, const Call& call) {
   const std::int64_t pairs =
       rotate.batch * rotate.tokens * rotate.all_heads() * rotate.head_dim / 2;
   return with_half_type(rotate.type, [&]<class T>(T) {
-    return launch_early<rotate_kernel<T>>(thread_for_each(pairs), call.stream, rotate,
-                                          static_cast<int>(rotate.all_heads()),
-                                          Addresses(call.operands));
+    return launch_in_decoder<rotate_kernel<T>>(thread_for_each(pairs), call.stream, rotate,
+                                               static_cast<int>(rotate.all_heads()),
+                                               Addresses(call.operands));
   });
 }
 

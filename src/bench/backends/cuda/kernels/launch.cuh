@@ -40,7 +40,7 @@ bool compiled_for(int compute_capability) {
 
 // From compute capability 9.0, a kernel's blocks may be placed while the one before it drains
 // (programmatic dependent launch), which closes the gap between the two. Such a kernel calls
-// await_previous_kernel() before it reads or writes anything.
+// await_previous_kernel() before it writes anything, or reads what any kernel of its pass writes.
 template <auto kKernel, class... Arguments>
 cudaError_t launch_early(Grid grid, cudaStream_t stream, Arguments... arguments) {
   static const bool kWaits = compiled_for<kKernel>(90);
@@ -51,6 +51,25 @@ cudaError_t launch_early(Grid grid, cudaStream_t stream, Arguments... arguments)
   config.attrs = &early;
   config.numAttrs = kWaits ? 1 : 0;
   return cudaLaunchKernelEx(&config, kKernel, arguments...);
+}
+
+// For the kernels of a decoder's step, which are placed beside each other. A processor divides its
+// memory between shared memory and L1 only while it is empty, so they all ask for the same share.
+template <auto kKernel, class... Arguments>
+cudaError_t launch_in_decoder(Grid grid, cudaStream_t stream, Arguments... arguments) {
+  constexpr int kSharedBytes = 57 * 1024;
+  int device = 0;
+  int most_bytes = 0;
+  cudaError_t status = cudaGetDevice(&device);
+  if (status == cudaSuccess) {
+    status =
+        cudaDeviceGetAttribute(&most_bytes, cudaDevAttrMaxSharedMemoryPerMultiprocessor, device);
+  }
+  if (status == cudaSuccess) {
+    status = cudaFuncSetAttribute(kKernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                  100 * kSharedBytes / most_bytes);
+  }
+  return status == cudaSuccess ? launch_early<kKernel>(grid, stream, arguments...) : status;
 }
 
 inline cudaError_t first_failure(std::initializer_list<cudaError_t> statuses) {

@@ -64,7 +64,8 @@ inline constexpr std::int64_t kLongestNormRow = 8192;
 
 // cached_attention.cu; so it is here, for Mask::up_to_position.
 inline constexpr int kMostHeadsOnAKey = 4;
-std::int64_t scratch_floats(const op::Attention& attention);
+bool can_attend_to_cache();
+std::int64_t scratch_floats(const op::Attention& attention, int processors);
 [[nodiscard]] cudaError_t attend_to_cache(const op::Attention& attention, const Call& call);
 
 // softmax.cu: turns one sequence's fp32 scores, whose rows lie `row_stride` apart, into weights.

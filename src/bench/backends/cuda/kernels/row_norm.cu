@@ -34,12 +34,15 @@ __device__ void for_own_columns(int columns, const Function& function) {
 
 template <class T, int kThreadPacks, int kRowThreads>
 __global__ void __launch_bounds__(kBlockThreads) row_norm_kernel(op::RowNorm norm, Addresses data) {
+  const auto columns = static_cast<int>(norm.columns / kPack);
+  if (thread_index() == 0) {
+    prefetch_into_l2(data.in[1], columns * int{sizeof(Stored<T>)});
+  }
   await_previous_kernel();
   const std::int64_t row = thread_index() / kRowThreads;
   if (row >= norm.rows) {
     return;
   }
-  const auto columns = static_cast<int>(norm.columns / kPack);
   const float share = 1 / static_cast<float>(norm.columns);
   Pack x[kThreadPacks]{};
   float sum = 0;
