@@ -55,6 +55,58 @@ TEST(SourceMasking, HidesLoginsInCommands) {
                 {R"(pat = "a+")", R"(pat = "a+")"}});
 }
 
+TEST(SourceMasking, HidesLoginsInListsOfArguments) {
+  expect_masks(
+      Language::python,
+      {{R"(run(["curl", "-u", "me:abc", url]))", R"(run(["curl", "-u", "***", url]))"},
+       {R"(run(["curl", "-ume:abc", "--user=me:abc"]))", R"(run(["curl", "-u***", "--user=***"]))"},
+       {R"(run(["mysql", "-u", user, "-pabc"]))", R"(run(["mysql", "-u", user, "-p***"]))"},
+       {R"(run(("docker", "login", "-p", "abc")))", R"(run(("docker", "login", "-p", "***")))"},
+       {"run(['sshpass',\n '-p',  # why\n 'abc'])", "run(['sshpass',\n '-p',  # why\n '***'])"},
+       {R"(# run(["sshpass", "-p", "abc"]))", R"(# run(["sshpass", "-p", "***"]))"},
+       {R"(run("sshpass -p " + "abc"))", R"(run("sshpass -p " + "***"))"},
+       {R"(run(["sshpass", "-p", word, "ssh"]))", R"(run(["sshpass", "-p", word, "ssh"]))"},
+       {"go('mysql')\nrun(['mkdir', '-p', 'out'])", "go('mysql')\nrun(['mkdir', '-p', 'out'])"}});
+  expect_masks(Language::cpp, {{R"(execlp("mysql", "mysql", "-pabc"); go("-pq");)",
+                                R"(execlp("mysql", "mysql", "-p***"); go("-pq");)"}});
+}
+
+TEST(SourceMasking, HidesWhatIsUnpackedIntoASecretsName) {
+  expect_masks(Language::python,
+               {{R"((user, password) = ("me", "abc"))", R"((user, password) = ("***", "***"))"},
+                {R"([password, *rest] = "abc", x)", R"([password, *rest] = "***", x)"},
+                {R"((self.password, n), host = ("abc", 1), h)",
+                 R"((self.password, n), host = ("***", 1), h)"},
+                {R"(for user, password in [(u, "abc")]: go("on"))",
+                 R"(for user, password in [(u, "***")]: go("on"))"},
+                {R"(go([f(u) for (password, u) in [("abc", 1)]], "on"))",
+                 R"(go([f(u) for (password, u) in [("***", 1)]], "on"))"}});
+  expect_masks(Language::cpp, {{R"({ auto [user, password] = std::pair(u, "abc"); })",
+                                R"({ auto [user, password] = std::pair(u, "***"); })"},
+                               {R"({ std::tie(password, n) = {"abc", 1}; })",
+                                R"({ std::tie(password, n) = {"***", 1}; })"}});
+}
+
+TEST(SourceMasking, HidesBase64ThatItsOwnSignsCutUp) {
+  for (const std::string_view key :
+       {"wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", "NWTDMiBRsJEmn6y/FW7NpIbmqm+lsU9/NDCgokww",
+        "XRwdZMbkxO+gcTfcsXizub/Iv32lOodkavQqxrrb", "lgeXzjGbmLpk2BAGRBTS_VHDW-wpNMEImYdu3YLm"}) {
+    EXPECT_EQ(masked(fmt::format("go('{}')", key), Language::python), "go('***')") << key;
+  }
+}
+
+TEST(SourceMasking, LeavesPathsReadable) {
+  for (const std::string_view path :
+       {"/data/ILSVRC2012/ImageNet/train/n01440764/images",
+        "models/BertForMaskedLM/RobertaForCausalLM", "runs/ResNet50/CIFAR100/SGDwithLR/AdamW/seed0",
+        "/mnt/nvme0/LLaMA/LoRA/MiniGPT4/RLHF/PPOv2", "checkpoints/ViTB16/DINOv2/ImageNet1K/MoCoV3",
+        "platform/bundled/share/terminfo/a/appleIIc", "OpenGVLab/InternVL2_5-78B-MPO-AWQ",
+        "HuggingFaceTB/SmolLM2-135M-Instruct"}) {
+    const std::string code = fmt::format("load('{}')", path);
+    EXPECT_EQ(masked(code, Language::python), code);
+  }
+}
+
 TEST(SourceMasking, HidesSecretsWithinStringsAndComments) {
   expect_masks(Language::python,
                {{R"(h = {"X": "Bearer abc"})", R"(h = {"X": "Bearer ***"})"},
@@ -90,13 +142,23 @@ TEST(SourceMasking, LeavesOrdinaryCodeReadable) {
         R"(load("meta-llama/Llama-3.1-8B-Instruct", "Qwen/Qwen2.5-Coder-32B-Instruct-GPTQ-Int4"))",
         R"(x = ["Wav2Vec2ForSequenceClassification", "sm90_xmma_gemm_bf16bf16_bf16f32_f32_tn_n"])",
         R"(key = rearrange(self.k(x).view(-1, 1024), "b n (h d) -> b h n d"))",
-        R"(key = jax.random.PRNGKey(1234))", R"(key = key.to("cuda:0"))",
-        R"(tokenizer.pad_token = "<pad>")", R"(next_token = logits[:, -1].argmax(dim=-1))",
-        R"(token = os.environ["HF_TOKEN"])", R"(if key == "labels": go("on"))",
-        R"(names = ["query", "key", "value"])", R"(sorted(rows, key=lambda x: x["loss"]))",
-        R"(DataLoader(data, pin_memory=True, num_workers=128))", "# key: (batch, heads, length)",
+        R"(key = jax.random.PRNGKey(1234))",
+        R"(key = key.to("cuda:0"))",
+        R"(tokenizer.pad_token = "<pad>")",
+        R"(next_token = logits[:, -1].argmax(dim=-1))",
+        R"(token = os.environ["HF_TOKEN"])",
+        R"(if key == "labels": go("on"))",
+        R"(names = ["query", "key", "value"])",
+        R"(sorted(rows, key=lambda x: x["loss"]))",
+        R"(DataLoader(data, pin_memory=True, num_workers=128))",
+        "# key: (batch, heads, length)",
         R"(get("https://example.com/data.tar", "hf_hub_download"))",
-        "pi = 3.14159265358979323846264338", R"(h = f"Bearer {token}")"}) {
+        R"(table[key] = "on")",
+        R"(print(password, end="on"))",
+        R"(go((password, n), end="on"))",
+        R"(for key, value in [("lr", "high")]: pass)",
+        "pi = 3.14159265358979323846264338",
+        R"(h = f"Bearer {token}")"}) {
     EXPECT_EQ(masked(code, Language::python), code);
   }
 }

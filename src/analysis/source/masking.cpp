@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "analysis/source/secret_logins.hpp"
 #include "analysis/source/secret_text.hpp"
 #include "analysis/source/secret_values.hpp"
 #include "base/output/secrets.hpp"
@@ -43,8 +44,12 @@ std::string masked(std::string_view text, Language language) {
       std::fill_n(is_hidden.begin() + (part.data() - text.data()), part.size(), true);
     }
   };
+  const auto hide_in_code = [&](const std::vector<Token>& code) {
+    hide(secret_values_in(code));
+    hide(logins_in(code));
+  };
   const std::vector<Token> tokens = tokens_of(text, language);
-  hide(secret_values_in(without_comments(tokens)));
+  hide_in_code(without_comments(tokens));
   hide(pem_blocks_in(text, tokens));
   for (const Token& token : tokens) {
     const bool is_text = token.kind == TokenKind::string || token.kind == TokenKind::comment;
@@ -54,7 +59,7 @@ std::string masked(std::string_view text, Language language) {
     }
     // It may be code that is switched off, or an example of use.
     if (is_text) {
-      hide(secret_values_in(without_comments(tokens_of(token.text, language))));
+      hide_in_code(without_comments(tokens_of(token.text, language)));
     }
   }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "analysis/source/lexer.hpp"
+#include "analysis/source/secret_logins.hpp"
 #include "analysis/source/secret_names.hpp"
 #include "base/output/secret_signs.hpp"
 #include "base/text.hpp"
@@ -85,6 +86,10 @@ bool is_long_hex(std::string_view run) {
          run.find_first_not_of("0123456789abcdefABCDEF-") == std::string_view::npos;
 }
 
+bool has_both_cases(std::string_view run) {
+  return std::ranges::any_of(run, is_small_letter) && std::ranges::any_of(run, is_capital_letter);
+}
+
 bool is_encoded(std::string_view run) {
   constexpr std::size_t kShortestBytes = 20;
   constexpr std::size_t kLongestNameBytes = 39;
@@ -96,16 +101,52 @@ bool is_encoded(std::string_view run) {
            (piece.size() >= kShortestBytes && !output::is_name(std::string(piece)) &&
             (piece.size() > kLongestNameBytes || unevenness_of(piece) >= 0.2));
   };
-  const bool has_both_cases =
-      std::ranges::any_of(run, is_small_letter) && std::ranges::any_of(run, is_capital_letter);
   return is_long_hex(run) || std::ranges::any_of(runs_in(run, ""), is_random) ||
-         (has_both_cases && unevenness_of(run) >= 0.25 &&
+         (has_both_cases(run) && unevenness_of(run) >= 0.25 &&
           output::looks_like_a_key(std::string(run)));
+}
+
+// The letters in humps that can be spoken, as those of "ImageNet" can.
+std::size_t letters_in_words(std::string_view run) {
+  std::size_t letters = 0;
+  for (const auto* at = std::ranges::find_if(run, is_letter); at != run.end();) {
+    const std::string_view hump(at, std::find_if_not(at + 1, run.end(), is_small_letter));
+    const auto vowels = std::ranges::count_if(hump, [](char letter) {
+      return std::string_view("aeiouAEIOU").find(letter) != std::string_view::npos;
+    });
+    if (hump.size() >= 3 && 5 * vowels >= std::ssize(hump)) {
+      letters += hump.size();
+    }
+    at = std::find_if(hump.end(), run.end(), is_letter);
+  }
+  return letters;
+}
+
+// Its own signs may cut a key into pieces that are too short to judge, as a path's are. But a path
+// is mostly words.
+bool is_base64(std::string_view run) {
+  constexpr std::size_t kShortestBytes = 32;
+  if (run.size() < kShortestBytes) {
+    return false;
+  }
+  std::size_t random_letters = 0;
+  for (const std::string_view piece : runs_in(run, "")) {
+    if (has_both_cases(piece) && output::looks_like_a_key(std::string(piece))) {
+      random_letters += piece.size();
+    }
+  }
+  // One odd name is much of a short path, which therefore takes more.
+  const std::size_t margin = run.size() < 40 ? 10 : run.size() / 10;
+  return random_letters > letters_in_words(run) + margin;
 }
 
 void find_keys(std::string_view line, Parts& found) {
   std::ranges::copy_if(runs_in(line, "_-."), std::back_inserter(found), has_key_prefix);
   std::ranges::copy_if(runs_in(line, "_-+/"), std::back_inserter(found), is_encoded);
+  // The standard alphabet, and that for URLs.
+  for (const std::string_view signs : {"+/", "-_"}) {
+    std::ranges::copy_if(runs_in(line, signs), std::back_inserter(found), is_base64);
+  }
 }
 
 void find_urls(std::string_view line, Parts& found) {
@@ -115,27 +156,6 @@ void find_urls(std::string_view line, Parts& found) {
       found.push_back(url.substr(3));
     }
     line.remove_prefix(at + url.size());
-  }
-}
-
-// As in `me:word@host`, `curl -u me:word`, `mysql -pword` and `sshpass -p word`.
-void find_logins(std::string_view line, Parts& found) {
-  const bool takes_a_password =
-      contains_any(line, {"mysql", "mariadb", "sshpass", "mongo", " login"});
-  std::string_view last;
-  for (line = past(line, " \"'"); !line.empty(); line = past(line.substr(last.size()), " \"'")) {
-    const std::string_view word = up_to(line, " \"'");
-    const std::size_t colon = word.find(':');
-    const bool has_user = colon != std::string_view::npos && !contains_any(word, {"://"});
-    if (has_user && word.find('@', colon) != std::string_view::npos && word.find('@') > colon) {
-      found.push_back(word.substr(0, word.rfind('@')));
-    } else if ((has_user && (last == "-u" || last == "--user")) ||
-               (takes_a_password && last == "-p")) {
-      found.push_back(word);
-    } else if (takes_a_password && word.starts_with("-p") && word.size() > 2) {
-      found.push_back(word.substr(2));
-    }
-    last = word;
   }
 }
 
@@ -195,7 +215,7 @@ std::vector<std::string_view> secrets_in_text(std::string_view text) {
     const std::string_view line = up_to(text, "\n");
     find_keys(line, found);
     find_urls(line, found);
-    find_logins(line, found);
+    std::ranges::copy(logins_in(line), std::back_inserter(found));
     find_named_values(line, found);
     text.remove_prefix(std::min(text.size(), line.size() + 1));
   }

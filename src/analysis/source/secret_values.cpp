@@ -32,6 +32,8 @@ class ValueFinder {
   }
 
  private:
+  static constexpr std::size_t kMostTargetTokens = 16;
+
   // False outside the code, as before its first token.
   bool is_at(std::size_t at, std::initializer_list<std::string_view> choices) const {
     return at < code_.size() &&
@@ -48,14 +50,17 @@ class ValueFinder {
       take_value(at + 1, logs_in(name) ? Secrecy::likely : secrecy_of(name), Extent::brackets);
     } else if (is_at(at - 1, {"define"})) {
       take_value(at + 1, secrecy_of(name), Extent::statement);
-    } else {
-      follow_target(name, past_rest_of_target(at));
+    } else if (const std::size_t sign = past_rest_of_target(at); !is_at(sign, {"in"})) {
+      follow_target(name, sign);
+    } else if (secrecy_of(name) == Secrecy::likely) {
+      // A loop over `key` or `token` is too common to be a sign.
+      take_value(sign + 1, Secrecy::likely, Extent::operand);
     }
   }
 
-  // Of `password, user = ...`, `char key[32] = ...` and `secrets["db"] = ...`.
+  // Of `(password, user) = ...`, `for password, user in ...`, `char key[32] = ...` and
+  // `secrets["db"] = ...`.
   std::size_t past_rest_of_target(std::size_t name) const {
-    constexpr std::size_t kMostTokens = 16;
     std::size_t at = name + 1;
     if (is_at(at, {"["}) && is_at(at + 1, {"]"})) {
       return at + 2;
@@ -63,11 +68,31 @@ class ValueFinder {
     if (is_at(at, {"["}) && is_at(at + 2, {"]"})) {
       return at + 3;
     }
-    while (code_[name].depth == 0 && at < name + kMostTokens && is_at(at, {",", "."}) &&
-           is_at(name + 1, {","}) && is_at(at + 1, TokenKind::name)) {
-      at += 2;
+    if (!is_at(at, {",", ")", "]"}) || is_argument(name)) {
+      return at;
     }
-    return at;
+    while (at < name + kMostTargetTokens && !is_at(at, {"in"}) &&
+           (is_at(at, TokenKind::name) || is_at(at, {",", ".", "*", "(", ")", "[", "]"}))) {
+      ++at;
+    }
+    // Not a later keyword argument's sign.
+    const bool is_assigned =
+        is_at(at, {"="}) && (code_[at].depth == 0 || is_at(at - 1, {")", "]"}));
+    return is_assigned || is_at(at, {"in"}) ? at : name + 1;
+  }
+
+  // Of a call or a subscript, as in `table[key] = ...`.
+  bool is_argument(std::size_t name) const {
+    for (std::size_t back = 1; back <= std::min(name, kMostTargetTokens); ++back) {
+      const std::size_t at = name - back;
+      if (is_at(at, {"for"})) {
+        return false;
+      }
+      if (code_[at].depth < code_[name].depth) {
+        return follows_operand(at) && !is_at(at - 1, {"for", "auto", "tie"});
+      }
+    }
+    return code_[name].depth > 0;
   }
 
   void follow_target(std::string_view name, std::size_t sign) {
