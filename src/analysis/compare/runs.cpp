@@ -125,7 +125,13 @@ std::optional<StepChanges> step_changes(const RunComparison& comparison) {
   if (!comparison.step_speedup || !before.step_ms || !after.step_ms) {
     return std::nullopt;
   }
-  return step_changes(before.diagnosis, *before.step_ms, after.diagnosis, *after.step_ms);
+  std::optional<StepChanges> changes =
+      step_changes(before.diagnosis, *before.step_ms / before.items.value_or(1), after.diagnosis,
+                   *after.step_ms / after.items.value_or(1));
+  if (changes) {
+    changes->is_per_item = before.items.has_value();
+  }
+  return changes;
 }
 
 RunComparison compare_runs(Side before, Side after, const RunOptions& options) {

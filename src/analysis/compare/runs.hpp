@@ -111,7 +111,7 @@ struct RunOptions {
   bool has_gate() const { return min_utilization_gain || min_speedup || max_memory_growth; }
 };
 
-// Nothing unless the two runs' steps are the same steps.
+// Per item where the speedup is. Nothing unless the two runs' steps are the same steps.
 std::optional<StepChanges> step_changes(const RunComparison& comparison);
 
 // Each side comes with its path and its diagnosis.

@@ -19,7 +19,8 @@ struct RowPair {
 struct StepChanges {
   std::vector<RowPair<analysis::StepLine>> lines;
   std::optional<std::vector<RowPair<analysis::StepOperator>>>
-      ops;  // Unless one side alone has them.
+      ops;                   // Unless one side alone has them.
+  bool is_per_item = false;  // Otherwise the times are those of a step.
 };
 
 // Each side is scaled to a step of the given length, which may be several of its own. Nothing if

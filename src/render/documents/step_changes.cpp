@@ -88,12 +88,15 @@ Section step_changes_section(const std::optional<compare::StepChanges>& changes,
     section.panels.emplace_back(Paragraph{remedy});
     return section;
   }
-  double step_ms = 0;
+  if (changes->is_per_item) {
+    section.title = "What changed per item";
+  }
+  double total_ms = 0;
   for (const compare::RowPair<StepLine>& change : changes->lines) {
     const StepLine before = change.before.value_or(StepLine{});
-    step_ms += before.gpu_ms + before.idle_ms;
+    total_ms += before.gpu_ms + before.idle_ms;
   }
-  const double least_ms = std::max(1e-9, 0.005 * step_ms);
+  const double least_ms = std::max(1e-12, 0.005 * total_ms);
   const auto add = [&](const std::string& title, const Table& table) {
     section.panels.push_back(
         {title, {table.rows.empty() ? Block(Paragraph{"None changed by so much."}) : table}});
@@ -114,9 +117,11 @@ Section step_changes_section(const std::optional<compare::StepChanges>& changes,
         {"By operator",
          {Paragraph{"That takes the operators of both runs, and one has its kernels alone."}}});
   }
-  section.note =
-      "Changes of 0.5% of a step or more. Lines are paired by their function, their order and the "
-      "operator that they call.";
+  section.note = fmt::format(
+      "{} Lines are paired by their function, their order and the operator that they call.",
+      changes->is_per_item ? "A step's times are divided by its items. Changes of 0.5% of an "
+                             "item's time or more."
+                           : "Changes of 0.5% of a step or more.");
   return section;
 }
 

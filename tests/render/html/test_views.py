@@ -311,6 +311,20 @@ def test_a_comparison_pairs_lines_that_have_moved(gpuscope):
     ]
 
 
+def test_changes_are_per_item_where_the_speedup_is(gpuscope):
+    def step(run, length_us):
+        with run.at("train.py(4): step"):
+            run.op("mm", "bf16[8192,8192] bf16[8192,8192]", length_us)
+
+    before, after = (looping(step, x, steps=8).save(f"{x}.json") for x in (4000, 8000))
+    assert gpuscope.run("compare", before, after, "--items", "2,16", "--out", "out").returncode == 0
+    assert gpuscope.run("report", "out/report.json", "--out", "again").returncode == 0
+    for file in ("out/report.md", "out/report.html", "again/report.md"):
+        changes = Path(file).read_text().split("What changed per item")[1].split("What to try")[0]
+        assert changes.count("2.00 ms → 500 µs") == 2
+        assert changes.count("\N{MINUS SIGN}1.5") == 2
+
+
 def test_an_exported_recording_has_frames_operators_and_links(gpuscope):
     analyzed(
         gpuscope,
