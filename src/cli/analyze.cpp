@@ -98,9 +98,7 @@ analysis::SourceCode source_for(const analysis::Diagnosis& diagnosis,
       });
   if (!code.excerpts.empty()) {
     code.remark =
-        "The source is from --source, and its lines are right only if it has not changed since the "
-        "run." +
-        (code.remark ? " " + *code.remark : "");
+        std::string(analysis::kLaterSourceCaveat) + (code.remark ? " " + *code.remark : "");
   }
   return code;
 }

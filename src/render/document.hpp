@@ -180,6 +180,7 @@ struct Code {
   };
 
   std::vector<Row> rows;
+  std::string caveat;
 };
 
 using Block = std::variant<Paragraph, List, Lines, Table, Finding, Problems, Measurements, Sweep,

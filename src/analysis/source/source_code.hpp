@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/json.hpp"
@@ -16,11 +17,18 @@ struct SourceExcerpt {
   std::vector<std::string> lines;
 };
 
+// Begins the remark of source that was read after the run. Stored pages are known by it.
+constexpr std::string_view kLaterSourceCaveat =
+    "The source is from --source, and its lines are right only if it has not changed since the "
+    "run.";
+
 // As much of the program as a page shows.
 struct SourceCode {
   std::vector<SourceExcerpt>
       excerpts;                       // None overlap, and the first holds the main finding's line.
   std::optional<std::string> remark;  // Sentences on what is left out, and how to get it.
+
+  bool may_have_changed() const { return remark && remark->starts_with(kLaterSourceCaveat); }
 };
 
 void fields(const auto& io, Is<SourceExcerpt> auto& excerpt) {

@@ -12,6 +12,7 @@ namespace {
 Code code_around(const std::optional<analysis::Where>& where, const analysis::SourceCode& source) {
   constexpr std::int64_t kContextLines = 3;
   Code code;
+  code.caveat = source.may_have_changed() ? analysis::kLaterSourceCaveat : "";
   for (const analysis::SourceExcerpt& excerpt : source.excerpts) {
     const std::int64_t marked = std::int64_t{where ? where->line : 0} - excerpt.first_line;
     if (!where || excerpt.file != where->file || marked < 0 ||

@@ -235,7 +235,8 @@ class HtmlFormat : public Format {
       html += xml("<{0}><small>{1}</small><span>{2}</span></{0}>\n", row.is_marked ? "mark" : "p",
                   row.number, row.text);
     }
-    return html + "</div>\n";
+    html += "</div>\n";
+    return block.caveat.empty() ? html : html + xml("<p><small>{}</small></p>\n", block.caveat);
   }
 
   std::string measurements(const Measurements& block) override { return drawn(block); }

@@ -200,6 +200,15 @@ def test_the_findings_need_no_script(gpuscope, visit):
     assert page.locator("#operators").is_visible()
 
 
+def test_lines_that_may_have_changed_say_so_where_they_are_shown(gpuscope, visit):
+    write("code/train.py", SCRIPT)
+    file = analyzed(gpuscope, looping(training).save(), "--source", "code")
+    caveat = "right only if it has not changed since the run"
+    assert caveat in visit(file).inner_text("#source .card > :first-child")
+    assert gpuscope.run("report", "out").returncode == 0
+    assert caveat in visit(file, java_script_enabled=False).inner_text("header .code + p")
+
+
 def test_names_and_source_stay_text(explore):
     name = "a" + HOSTILE.replace("</script>", "<\\script><!--")
 

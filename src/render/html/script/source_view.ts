@@ -138,10 +138,10 @@ export function sourceView(): HTMLElement | string {
     "source",
     "Source",
     "Shares of the steady part, and memory at its peak. The backward pass counts for the forward line.",
-    body,
     remark(
       page.source.remark ?? "",
       views.has_lines ? "" : "This capture has only the first line of each function.",
     ),
+    body,
   );
 }
