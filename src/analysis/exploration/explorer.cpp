@@ -17,6 +17,22 @@ constexpr std::size_t kMostDevices = 8;
 constexpr std::size_t kMostEvents = 75'000;
 constexpr std::size_t kMostSamples = 6000;
 
+// PyTorch's older traces have the lines that ran, and its newer ones the first of each function.
+// Code outside any function tells nothing either way.
+bool has_lines(std::span<const TimeSample> samples) {
+  bool has_first_lines = false;
+  for (const TimeSample& sample : samples) {
+    if (const std::optional<Where>& where = sample.site.where;
+        where && where->function != "<module>") {
+      if (!where->line_starts_function) {
+        return true;
+      }
+      has_first_lines = true;
+    }
+  }
+  return !has_first_lines;
+}
+
 }  // namespace
 
 Explorer::Explorer(const trace::Trace& trace) : has_ranks_(trace.timelines.size() > 1) {
@@ -133,8 +149,7 @@ void Explorer::add_samples(const DeviceAnalysis& subject, std::span<const TimeSa
                     device_name(subject)));
   }
   exploration_.steady_ns = static_cast<double>(subject.steady_ns);
-  exploration_.has_lines =
-      timeline.profiler != trace::Profiler::pytorch && timeline.profiler != trace::Profiler::xla;
+  exploration_.has_lines = has_lines(samples);
   if (const auto& rate = subject.run->kernels.card(subject.device).memory_bytes_per_s) {
     exploration_.memory_bytes_per_s = rate->value;
     exploration_.card_reference = reference_text(rate->from);

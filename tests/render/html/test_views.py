@@ -88,6 +88,16 @@ def test_each_line_has_its_gpu_and_its_idle_time(explore):
     assert page.inner_text('[data-line="train.py:6"] .gpu') == ""
 
 
+def test_only_a_capture_without_lines_is_said_to_have_none(explore):
+    def in_frames(run):
+        with run.within("train.py(3): step", "python_function"):
+            run.op("mm", "bf16[8192,8192] bf16[8192,8192]", 4000)
+
+    remark = "only the first line of each function"
+    assert remark not in explore().inner_text("#source")
+    assert remark in explore(looping(in_frames).save()).inner_text("#source")
+
+
 def test_a_line_is_selected_in_every_view_and_the_address_keeps_it(explore):
     page = explore()
     page.click('#source [data-line="train.py:5"]')
