@@ -189,16 +189,15 @@ def test_dragging_pans(explore):
     )
 
 
-def test_a_fix_is_copied(explore):
-    page = explore(
-        CAPTURES / "products_in_fp32.slow.json.gz",
-        permissions=["clipboard-read", "clipboard-write"],
-    )
-    code = page.locator("header .copy").first
-    code.click()
+@pytest.mark.parametrize("capture", ["sync_bad.v1.gpuscope.gz", "burn.csv"])
+def test_a_fix_is_copied_whole(explore, capture):
+    page = explore(CAPTURES / capture, permissions=["clipboard-read", "clipboard-write"])
+    assert set(texts(page, ".copy")) == {"Copy"}
+    page.click("header .copy")
     page.wait_for_selector(".copied")
-    assert page.evaluate("navigator.clipboard.readText()") == code.text_content()
-    assert code.text_content().startswith("torch.")
+    report = json.loads(Path("out/report.json").read_text())
+    fix = report["findings"][0]["fix"] if report["findings"] else report["limitation"]["remedy"]
+    assert page.evaluate("navigator.clipboard.readText()") == f"{fix}."
 
 
 def test_the_findings_need_no_script(gpuscope, visit):

@@ -1,5 +1,6 @@
 // Adds the views to a page that is complete without them.
 
+import { addCopyButtons } from "./copy_buttons";
 import { button, html } from "./dom";
 import { enlivenFindings } from "./findings";
 import { flameView } from "./flame_view";
@@ -95,6 +96,7 @@ function addViews(): void {
   }
   all.append(...foldPrinted(shown));
   (document.querySelector("#findings") ?? document.querySelector("header"))?.after(all);
+  addCopyButtons();
   if (shown.length) enlivenFindings();
   followAddress();
 }
