@@ -148,6 +148,25 @@ def test_a_table_opens_sorts_and_searches(explore):
     assert texts(page, "#tables .name button:not(.opener)") == ["mm"]
 
 
+def test_a_table_shows_a_selected_row_past_its_first_ones(explore):
+    def step(run):
+        for number in range(20):
+            with run.at(f"train.py({number + 1}): step"):
+                run.op(f"op{number}", "fp32[64,64]", 400 - 10 * number)
+        run.wait()
+        run.pause(4000)
+
+    page = explore(looping(step, steps=8).save(), address="#operator=op17")
+    assert texts(page, "#tables .selected .name") == ["▸ op17 64×64 fp32"]
+    assert texts(page, "#tables .more") == ["7 more"]
+    page.click("#tables >> text=Kernels")
+    assert texts(page, "#tables .selected .name") == ["▸ run_op17"]
+    page.fill("#tables input", "op3")
+    assert "The search hides" in page.inner_text("#tables")
+    page.locator(".finding", has_text="host-stall").get_by_text("Show in the views").click()
+    assert "The selection has no row here" in page.inner_text("#tables")
+
+
 def test_the_keyboard_reaches_a_kernel_and_its_launch(explore):
     page = explore()
     start, end = span_of(page)

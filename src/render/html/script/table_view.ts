@@ -3,7 +3,7 @@
 import { button, choice, html, remark, view } from "./dom";
 import { duration, percent, withoutNamespace } from "./labels";
 import { originAt, page, views } from "./run";
-import { isCurrent, isSelected, onSelect, toggle } from "./selection";
+import { isCurrent, isSelected, onSelect, selected, toggle } from "./selection";
 import {
   along,
   byKernel,
@@ -27,6 +27,7 @@ function shareOfLimit({ samples, ns }: TreeNode): number {
 }
 
 const launches = (node: TreeNode): number => sumOf(node.samples, (sample) => sample.launches);
+const hasSelected = (node: TreeNode): boolean => node.samples.some(isSelected);
 
 interface Column {
   title: string;
@@ -42,8 +43,14 @@ const COLUMNS: Column[] = [
   { title: "Of its limit", value: shareOfLimit, text: (share) => (share ? percent(share) : "-") },
 ];
 
+const whyNoRow = (): string =>
+  work.some(isSelected)
+    ? "The search hides the rows of the selection."
+    : "The selection has no row here, since the tables have only GPU time.";
+
 class Table {
   readonly element = html("table", { class: "tree" });
+  readonly status = remark();
   private path: Path = byKernel;
   private search = "";
   private root = treeOf([], byKernel);
@@ -74,6 +81,7 @@ class Table {
       html("thead", {}, html("tr", {}, ...headings)),
       html("tbody", {}, ...rows),
     );
+    this.status.textContent = selected() && !hasSelected(this.root) ? whyNoRow() : "";
     const buttons = [...this.element.querySelectorAll("button")];
     const same = buttons.find((one) => one.dataset.key === focused);
     if (focused) (same ?? buttons.at(-1))?.focus({ preventScroll: true });
@@ -100,18 +108,26 @@ class Table {
     );
     if (this.isReversed) nodes.reverse();
     const count = this.shown.get(parent) ?? FIRST_ROWS;
-    const rows = nodes
-      .filter(([, node], at) => at < count || (node.selection && isCurrent(node.selection)))
-      .flatMap(([key, node]) => [
-        this.row(node, depth, trail + key),
-        ...(this.open.has(node) ? this.rowsOf(node, depth + 1, trail + key) : []),
-      ]);
-    if (nodes.length > count) {
+    // A cause may select most rows, so only the first of them are lifted.
+    const lifted = nodes.filter(([, node]) => hasSelected(node)).slice(0, FIRST_ROWS);
+    const visible = nodes.filter(
+      (entry, at) =>
+        at < count ||
+        lifted.includes(entry) ||
+        (entry[1].selection && isCurrent(entry[1].selection)),
+    );
+    const rows = visible.flatMap(([key, node]) => [
+      this.row(node, depth, trail + key),
+      ...(this.open.has(node) ? this.rowsOf(node, depth + 1, trail + key) : []),
+    ]);
+    if (nodes.length > visible.length) {
       const more = (): void => {
         this.shown.set(parent, 4 * count);
         this.draw();
       };
-      const label = button(`${nodes.length - count} more`, more, { "data-key": `more${trail}` });
+      const label = button(`${nodes.length - visible.length} more`, more, {
+        "data-key": `more${trail}`,
+      });
       const cell = html("td", { colspan: 6, class: "more" }, label);
       cell.style.paddingLeft = `${24 + 18 * depth}px`;
       rows.push(html("tr", {}, cell));
@@ -143,7 +159,7 @@ class Table {
     const first = html("td", {}, html("div", { class: "name" }, opener, name));
     first.style.paddingLeft = `${18 * depth}px`;
     const cells = COLUMNS.map((column) => html("td", {}, column.text(column.value(node))));
-    return html("tr", { class: node.samples.some(isSelected) ? "selected" : "" }, first, ...cells);
+    return html("tr", { class: hasSelected(node) ? "selected" : "" }, first, ...cells);
   }
 }
 
@@ -167,6 +183,7 @@ export function tableView(): HTMLElement | null {
     "Tables",
     "Of the steady part.",
     html("div", { class: "controls" }, grouping, search),
+    table.status,
     table.element,
     remark(
       "A limit is what this card needs for that arithmetic or that traffic, whichever takes longer.",
