@@ -127,6 +127,29 @@ def test_a_finding_or_an_operator_selects_its_line(explore):
     assert "#finding=" in page.url
 
 
+def test_the_bar_tells_own_time_from_that_of_children_and_from_idle_time(explore):
+    def step(run):
+        with run.at("train.py(4): step", "nn.Module: Net_0"):
+            run.op("relu", "fp32[16384,32768]", 2000)
+            with run.at("train.py(9): inner", "nn.Module: Linear_0"):
+                run.op("mm", "bf16[8192,8192] bf16[8192,8192]", 4000)
+            run.wait()
+            with run.calling("pause"):
+                run.pause(4000)
+
+    page = explore(looping(step, steps=8).save())
+    for grouping, name in (("Modules", "Net"), ("Lines", "train.py:4 (step)")):
+        page.click(f"#tables button >> text={grouping}")
+        row = page.locator("#tables tr", has=page.get_by_text(name, exact=True))
+        row.get_by_text(name, exact=True).click()
+        own = row.locator("td").nth(1).inner_text()
+        gpu, idle = texts(page, "#selection small")
+        assert gpu.endswith(f"(own {own})")
+        assert float(gpu.split()[1]) == pytest.approx(3 * float(own.split()[0]), rel=0.01)
+        assert idle.startswith("Idle ")
+    assert_fits_and_reads(page)
+
+
 def test_the_roofline_has_the_rates(explore):
     page = explore()
     # 2 × 8192³ FLOPs in 4 ms, of the 777 TFLOPS that this card attains.

@@ -4,24 +4,13 @@ import { addCopyButtons } from "./copy_buttons";
 import { button, html } from "./dom";
 import { enlivenFindings } from "./findings";
 import { flameView } from "./flame_view";
-import { bytes, duration, percent } from "./labels";
 import { memoryView } from "./memory_view";
 import { rooflineView } from "./roofline_view";
-import { views } from "./run";
-import {
-  followAddress,
-  heldBy,
-  isSelected,
-  labelOf,
-  onSelect,
-  select,
-  selected,
-  selectedFinding,
-} from "./selection";
+import { followAddress } from "./selection";
+import { selectionBar } from "./selection_bar";
 import { sourceView } from "./source_view";
 import { tableView } from "./table_view";
 import { timelineView } from "./timeline_view";
-import { sumOf } from "./tree";
 
 // The printed sections that a view says more than.
 const PRINTED: Record<string, string> = {
@@ -30,30 +19,6 @@ const PRINTED: Record<string, string> = {
   "memory-view": "#memory",
   tables: "#modules, #operators, #kernels",
 };
-
-function selectionStatus(): HTMLElement {
-  const status = html("span", { id: "selection", role: "status" });
-  onSelect(() => {
-    const selection = selected();
-    status.replaceChildren();
-    if (!selection) return;
-    const ns = sumOf(views.samples.filter(isSelected), (sample) => sample.ns);
-    const finding = selectedFinding();
-    const held = finding && heldBy(finding)?.bytes;
-    const time = ns ? `${duration(ns)}, ${percent(ns / views.steady_ns)}` : "";
-    const amount = held ? `${bytes(held)} on its line` : time;
-    const clearAndLeave = (): void => {
-      select(null);
-      document.querySelector<HTMLElement>("#views nav button")?.focus({ preventScroll: true });
-    };
-    const clear = button("×", clearAndLeave, { "aria-label": "Clear the selection" });
-    status.append(html("b", {}, labelOf(selection)), html("small", {}, amount), clear);
-  });
-  addEventListener("keydown", (event) => {
-    if (event.key === "Escape") select(null);
-  });
-  return status;
-}
 
 function foldPrinted(shown: HTMLElement[]): HTMLElement[] {
   const printed = shown.flatMap(({ id }) => [
@@ -81,7 +46,7 @@ function addViews(): void {
   const all = html("div", { id: "views" });
   if (shown.length) {
     all.append(
-      html("nav", { "aria-label": "Views" }, html("span", {}, ...links), selectionStatus()),
+      html("nav", { "aria-label": "Views" }, html("span", {}, ...links), selectionBar()),
       ...shown,
     );
   }

@@ -181,7 +181,7 @@ export function tableView(): HTMLElement | null {
   return view(
     "tables",
     "Tables",
-    "Of the steady part.",
+    "Of the steady part. A module's or a line's row has its own GPU time, without the modules or lines that it calls.",
     html("div", { class: "controls" }, grouping, search),
     table.status,
     table.element,
