@@ -285,6 +285,23 @@ def test_a_real_recording_has_all_views_and_fits(explore):
     assert_fits_and_reads(page)
 
 
+def test_the_memory_axis_tells_its_ticks_apart_late_in_a_run(explore):
+    run = Simulation()
+    run.call("cudaGetDeviceCount", 5)
+    run.pause(40e6)
+    for number in range(1, 9):
+        block = {"Addr": 512 * number, "Bytes": 512, "Total Allocated": 512 * number}
+        place = {"pid": 100, "tid": 100, "ts": run.now_us}
+        arguments = {"Device Type": 1, "Device Id": 0, "Total Reserved": 8192, **block}
+        run.events.append({"ph": "i", "name": "[memory]", **place, "args": arguments})
+        run.step()
+        run.wait()
+    page = explore(run.save())
+    page.wait_for_selector("#memory-view svg")
+    labels = [x for x in page.locator("#memory-view text").all_text_contents() if x.endswith("s")]
+    assert labels[:3] == ["40.0000 s", "+5.00 ms", "+10.0 ms"]
+
+
 def test_a_log_says_how_to_get_the_views(explore):
     page = explore(CAPTURES / "burn.csv")
     assert page.locator(".view").count() == 0

@@ -1,6 +1,6 @@
 // How things and figures are written. A key names a thing in the page's address.
 
-import { frameAt, nameOf, operatorAt, type Where } from "./run";
+import { frameAt, nameOf, operatorAt, type Span, type Where } from "./run";
 
 export function significant(value: number): string {
   const size = Math.abs(value);
@@ -68,4 +68,15 @@ export function ticks(from: number, to: number, most: number): number[] {
   const first = Math.ceil(from / step);
   const count = Math.max(0, Math.floor(to / step) - first + 1);
   return Array.from({ length: count || 0 }, (_, at) => (first + at) * step);
+}
+
+/** Far into a run, three digits cannot tell ticks apart, so they count from the start. */
+export function timeTicks(span: Span, most: number): [ns: number, label: string][] {
+  const base = span.start > 5 * (span.end - span.start) ? span.start : 0;
+  const labelOf = (ns: number): string => {
+    if (!base) return duration(ns);
+    return ns ? `+${duration(ns)}` : `${(base / 1e9).toFixed(4)} s`;
+  };
+  const offsets = ticks(span.start - base, span.end - base, most);
+  return offsets.map((ns) => [base + ns, labelOf(ns)]);
 }

@@ -1,12 +1,13 @@
 // The memory in use over the run, stacked by kind.
 
 import { button, html, remark, svg, view, whenResized } from "./dom";
-import { bytes, duration, frameKey, ticks, whereKey, whereLabel } from "./labels";
+import { bytes, frameKey, ticks, timeTicks, whereKey, whereLabel } from "./labels";
 import { type MemoryLayer, page, views } from "./run";
 import { onSelect, selectedLines, toggle } from "./selection";
 
 const HEIGHT = 220;
 const MARGIN = { left: 62, right: 14, top: 10, bottom: 22 };
+const HALF_LABEL_PX = 30;
 const MOST_HOLDERS = 5;
 const { at_ns: times, layers } = views.memory;
 
@@ -42,10 +43,9 @@ function plot(width: number, lines: Set<string>): SVGElement {
       ),
     );
   }
-  for (const tick of ticks(from, to, width / 130)) {
-    made.append(
-      svg("text", { x: x(tick), y: HEIGHT - 6, "text-anchor": "middle" }, duration(tick)),
-    );
+  for (const [ns, label] of timeTicks({ start: from, end: to }, width / 130)) {
+    const anchor = x(ns) + HALF_LABEL_PX > width ? "end" : "middle";
+    made.append(svg("text", { x: x(ns), y: HEIGHT - 6, "text-anchor": anchor }, label));
   }
   const hasSelected = layers.some((layer) => lines.has(frameKey(layer.line)));
   layers.forEach((layer, at) => {

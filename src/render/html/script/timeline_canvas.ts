@@ -1,7 +1,7 @@
 // Paints rows of slices over a span of time, and says what lies under a point.
 
 import { html } from "./dom";
-import { duration, ticks } from "./labels";
+import { timeTicks } from "./labels";
 import { type Span, views } from "./run";
 import { isCurrent, isDimmed, selected } from "./selection";
 import { indexAt, type Row, type Slice } from "./timeline_rows";
@@ -118,19 +118,14 @@ export class TimelineCanvas {
     return top;
   }
 
-  // Far into a run, the ticks count from the left edge, whose own time is given once.
   private paintRuler(height: number): void {
-    const { pen, span } = this;
-    const base = span.start > 5 * (span.end - span.start) ? span.start : 0;
-    pen.fillStyle = colorOf("quiet");
-    if (base) pen.fillText(`${(base / 1e9).toFixed(4)} s`, 0, 9);
-    for (const tick of ticks(span.start - base, span.end - base, (this.width - this.left) / 90)) {
-      const x = this.xOf(base + tick);
+    const { pen } = this;
+    for (const [ns, label] of timeTicks(this.span, (this.width - this.left) / 90)) {
+      const x = this.xOf(ns);
       pen.fillStyle = colorOf("line");
       pen.fillRect(x, 2, 1, height);
       pen.fillStyle = colorOf("quiet");
-      if (tick > 0 && x + 56 < this.width)
-        pen.fillText((base ? "+" : "") + duration(tick), x + 4, 9);
+      if (ns > 0 && x + 56 < this.width) pen.fillText(label, x + 4, 9);
     }
   }
 
