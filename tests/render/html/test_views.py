@@ -215,6 +215,32 @@ def test_the_keyboard_reaches_a_kernel_and_its_launch(explore):
     assert texts(page, ".flame button")[:3] == ["All", "train.py:5 (step)", "relu"]
 
 
+def test_the_keyboard_starts_within_the_window_and_says_what_it_cannot_reach(explore):
+    page = explore(CAPTURES / "four_blocks.slow.json.gz")
+    page.focus("[data-span]")
+
+    def caption_after(*keys):
+        for key in keys:
+            page.keyboard.press(key)
+        return page.inner_text("#timeline .caption")
+
+    assert caption_after("l").startswith("L needs a kernel")
+    assert caption_after("ArrowRight", "ArrowRight", "L").startswith("cuda")
+    left = ["ArrowLeft"] * 10
+    assert caption_after("l", *left, "l") == "The launch of this kernel is not on this page."
+
+
+def test_capital_letters_zoom_and_pan(explore):
+    page = explore()
+    page.focus("[data-span]")
+    start, end = span_of(page)
+    page.keyboard.press("W")
+    zoomed = span_of(page)
+    assert zoomed[1] - zoomed[0] == pytest.approx(0.7 * (end - start), abs=2)
+    page.keyboard.press("D")
+    assert span_of(page)[0] > zoomed[0]
+
+
 def test_dragging_pans(explore):
     page = explore()
     before = span_of(page)

@@ -35,6 +35,7 @@ export class Timeline {
     device,
     rows: [busyRow(device), ...gpuRows(device)],
   }));
+  private host: Device | undefined;
   private focus: Place | null = null;
   private isPaintDue = false;
 
@@ -55,6 +56,7 @@ export class Timeline {
       ...(host ? hostRows(host) : []),
       ...this.gpus.flatMap((gpu) => gpu.rows),
     ];
+    this.host = host;
     this.detail.rows = rows.filter((row) => row.slices.length);
     this.point(null);
   }
@@ -90,12 +92,16 @@ export class Timeline {
   /** To another row, or to another slice of the row. */
   step(rowStep: number, sliceStep: number): void {
     const { rows, span } = this.detail;
-    const from = this.focus?.row ?? rows.find((one) => one.isWork) ?? rows[0];
-    const row = from && rows[rows.indexOf(from) + (this.focus ? rowStep : 0)];
+    const { focus } = this;
+    if (!focus || !overlaps(focus.slice, span)) {
+      const first = this.firstPlace();
+      if (first) this.reveal(first);
+      return;
+    }
+    const row = rows[rows.indexOf(focus.row) + rowStep];
     if (!row) return;
-    const own = this.focus && row === from ? row.slices.indexOf(this.focus.slice) + sliceStep : -1;
-    const slice =
-      row.slices[own] ?? row.slices[indexAt(row, this.focus?.slice.start ?? span.start)];
+    const own = row === focus.row ? row.slices.indexOf(focus.slice) + sliceStep : -1;
+    const slice = row.slices[own] ?? row.slices[indexAt(row, focus.slice.start)];
     if (slice) this.reveal({ row, slice });
   }
 
@@ -103,6 +109,7 @@ export class Timeline {
   followLink(): void {
     const [other] = this.linked();
     if (other) this.reveal(other);
+    else this.caption.replaceChildren(this.whyNoLink());
   }
 
   /** Moves to another window if only that has what is selected. */
@@ -123,6 +130,32 @@ export class Timeline {
       this.isPaintDue = false;
       this.paint();
     });
+  }
+
+  // Kernels before a window's start are of another step, whose launches the page may not have.
+  private firstPlace(): Place | undefined {
+    const { rows, span } = this.detail;
+    const from = windows.find(({ start }) => start >= span.start && start < span.end) ?? span;
+    const firstOf = (some: Row[]): Place | undefined =>
+      some
+        .flatMap((row) => {
+          const slice = row.slices[indexAt(row, from.start)];
+          return slice && overlaps(slice, span) ? [{ row, slice }] : [];
+        })
+        .sort((a, b) => a.slice.start - b.slice.start)[0];
+    return firstOf(rows.filter((row) => row.isWork && row.device === this.host)) ?? firstOf(rows);
+  }
+
+  private whyNoLink(): string {
+    const { row, slice } = this.focus ?? {};
+    if (!row?.isWork) {
+      return slice?.launch
+        ? "The kernel of this launch is not on this page."
+        : "L needs a kernel or its launch. Choose one with the arrows.";
+    }
+    return row.device === this.host
+      ? "The launch of this kernel is not on this page."
+      : `To reach the launch of this kernel, show the host of ${row.device?.name}.`;
   }
 
   private reveal(place: Place): void {

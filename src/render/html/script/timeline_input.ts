@@ -77,7 +77,8 @@ export function followKeys(timeline: Timeline): void {
   canvas.role = "application";
   canvas.ariaLabel = "Timeline";
   canvas.addEventListener("keydown", (event) => {
-    const action = event.ctrlKey || event.metaKey || event.altKey ? undefined : actions[event.key];
+    const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+    const action = event.ctrlKey || event.metaKey || event.altKey ? undefined : actions[key];
     if (action) event.preventDefault();
     action?.();
   });
