@@ -3,7 +3,8 @@
 Usage: python benchmarks/attachments.py [--gpuscope PATH] [--loader N] [--graphs N] [--jax N]
 
 A loop's losses must be those of an untouched twin, and its speed afterwards within 2%. The loops
-are attached to side by side, and each is timed while all others are stopped.
+are attached to side by side, and each is timed while all others are stopped. A shared host drifts
+by more than 2% in minutes, so each of a loop's turns is held against its twin's next one.
 """
 
 import argparse
@@ -24,7 +25,7 @@ from collections.abc import Iterator
 from typing import Any
 
 COUNTS = {"loader": 200, "graphs": 50, "jax": 50}
-ROUNDS, TIMED_S = 5, 0.4
+ROUNDS, TIMED_S = 15, 0.12
 MOST_SLOWDOWN = 1.02
 
 
@@ -103,7 +104,7 @@ class Loop:
         return list(json.loads(self.process.communicate()[0]))
 
 
-def time_each_alone(loops: list[Loop]) -> dict[Loop, float]:
+def time_each_alone(loops: list[Loop]) -> dict[Loop, tuple[float, ...]]:
     for loop in loops:
         loop.ask()
     for loop in loops:
@@ -111,7 +112,11 @@ def time_each_alone(loops: list[Loop]) -> dict[Loop, float]:
     rounds = [[loop.step_s() for loop in loops] for _ in range(ROUNDS)]
     for loop in loops:
         loop.process.send_signal(signal.SIGCONT)
-    return dict(zip(loops, map(statistics.median, zip(*rounds))))
+    return dict(zip(loops, zip(*rounds)))
+
+
+def over_twin(times_s: dict[Loop, tuple[float, ...]], loop: Loop, twin: Loop) -> float:
+    return statistics.median(x / y for x, y in zip(times_s[loop], times_s[twin]))
 
 
 def attach(gpuscope: str, loop: Loop, twin: Loop, count: int) -> tuple[int, int]:
@@ -155,14 +160,15 @@ def main() -> None:
         for loop in loops:
             loop.process.send_signal(signal.SIGCONT)
         after_s = time_each_alone(loops)
-        print("| Loop | Recorded | Steps | Same losses | Step after, over before | Of the twin |")
+        print("| Loop | Recorded | Steps | Same losses | After, over before | Less the drift |")
         is_met = True
         for (kind, pair), (recorded, steps) in zip(pairs.items(), ends):
             is_same = pair[0].losses()[:steps] == pair[1].losses()[:steps]
-            own, twins = (after_s[x] / before_s[x] for x in pair)
-            cells = f"{recorded} of {counts[kind]} | {steps} | {is_same} | {own:.3f} | {twins:.3f}"
+            own = statistics.median(after_s[pair[0]]) / statistics.median(before_s[pair[0]])
+            net = over_twin(after_s, *pair) / over_twin(before_s, *pair)
+            cells = f"{recorded} of {counts[kind]} | {steps} | {is_same} | {own:.3f} | {net:.3f}"
             print(f"| {kind} | {cells} |")
-            is_met &= is_same and own <= MOST_SLOWDOWN and recorded == counts[kind]
+            is_met &= is_same and net <= MOST_SLOWDOWN and recorded == counts[kind]
     sys.exit(not is_met)
 
 

@@ -51,6 +51,28 @@ def test_an_attachment_to_torchrun_records_each_rank(gpuscope, start):
     assert job.wait() == 0
 
 
+@x86_only
+def test_an_attachment_finds_a_kernel_that_was_stuck_before_it(gpuscope, start):
+    script = program("""
+        import torch
+
+        def train():
+            loss = torch.ones(1, device="cuda")
+            torch.cuda._sleep(60 * 10**9)
+            print("ready", flush=True)
+            loss.item()  # guilty
+        train()
+        """)
+    job = start(python_with("torch"), script)
+    assert job.stdout.readline() == "ready\n"
+    words = ("profile", "--out", "out", "--pid", str(job.pid), "--duration", "5s")
+    done = gpuscope.run(*words, env={"GPUSCOPE_HANG_DIVISOR": "5"})
+    assert done.returncode == 0, done.stderr
+    assert [(x["cause"], blamed(x)) for x in report()["findings"]] == [("hang", guilty())], (
+        done.stdout
+    )
+
+
 def test_the_example_notebook_runs(python):
     python_with("torch")
     check_the_example(python)
