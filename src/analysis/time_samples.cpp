@@ -45,6 +45,17 @@ class TimeSampler {
     return std::move(samples_);
   }
 
+  std::vector<TimeSample> run_over_shapes() && {
+    for (Index at = 0; const trace::Activity& activity : analysis_->timeline().activities) {
+      if (activity.device == analysis_->device && operators_->label(at).has_shapes) {
+        add_work(at);
+      }
+      ++at;
+    }
+    std::ranges::stable_sort(samples_, std::greater{}, &TimeSample::ns);
+    return std::move(samples_);
+  }
+
  private:
   bool is_in_step(const Span& span) const {
     return !overlapping(steps_, {span.end_ns - 1, span.end_ns}).empty();
@@ -150,6 +161,10 @@ std::vector<Row> heaviest_rows(const auto& rows_by_key, const auto& weight) {
 
 std::vector<TimeSample> time_samples(const DeviceAnalysis& analysis) {
   return TimeSampler(analysis).run();
+}
+
+std::vector<TimeSample> samples_with_shapes(const DeviceAnalysis& analysis) {
+  return TimeSampler(analysis).run_over_shapes();
 }
 
 std::optional<PerStep> per_step_table(const DeviceAnalysis& analysis,

@@ -29,6 +29,9 @@ struct TimeSample {
 // that the host was on, which but for a launch's are sampled as a finding's line is.
 std::vector<TimeSample> time_samples(const DeviceAnalysis& analysis);
 
+// The same of all the work whose shapes are known, also outside the steady part.
+std::vector<TimeSample> samples_with_shapes(const DeviceAnalysis& analysis);
+
 // Nothing without steps.
 std::optional<PerStep> per_step_table(const DeviceAnalysis& analysis,
                                       const std::vector<TimeSample>& samples);

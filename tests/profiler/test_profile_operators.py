@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, fake_libraries
+from page_data import data_on
 from profiled import FAKE_DRIVER, RECORDING, blamed, guilty, profile, report, script
 from test_stacks_python import VERSIONS, find_python
+from timed import H100
 
 WITH_PYTORCH = {
     "PYTHONPATH": os.pathsep.join(
@@ -120,6 +122,22 @@ def test_the_steps_that_gave_shapes_are_counted_and_not_timed(gpuscope):
     output, _, diagnosis = run(gpuscope, source)
     assert diagnosis["step"]["count"] == int(output)
     assert 9 <= diagnosis["step"]["ms"] < 60
+
+
+def test_where_shapes_vary_the_roofline_has_the_steps_that_gave_them(gpuscope):
+    source = """
+        def step():
+            inputs = [Tensor(1, 8, 1024, 64)] * 3
+            length_us = 1000 if fake.is_recording else 4000
+            torch.operate("_scaled_dot_product_flash_attention", *inputs, microseconds=length_us)
+            torch.operate("relu", Tensor(64, 32))
+            wait()
+        train(100, until=lambda: fake.windows)
+    """
+    run(gpuscope, source, env=H100)
+    heaviest = max(data_on("out/report.html")["views"]["shaped_samples"], key=lambda x: x["flops"])
+    assert heaviest["ns"] / heaviest["launches"] == pytest.approx(1e6)
+    assert heaviest["flops"] / heaviest["launches"] == 4 * 8 * 1024**2 * 64
 
 
 def test_the_kernels_of_a_graph_have_the_lines_of_its_capture(gpuscope):

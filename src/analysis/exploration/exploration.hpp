@@ -124,6 +124,7 @@ struct Exploration {
   std::vector<Operator> operators{Operator{}};
   std::vector<Origin> origins{Origin{}};
   std::vector<Sample> samples;
+  std::vector<Sample> shaped_samples;  // For the roofline, where most of `samples` have no shapes.
   double steady_ns = 0;
   bool has_lines = true;  // Otherwise a frame has the first line of its function.
   std::optional<double> memory_bytes_per_s;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "analysis/exploration/tracks.hpp"
@@ -31,6 +32,18 @@ bool has_lines(std::span<const TimeSample> samples) {
     }
   }
   return !has_first_lines;
+}
+
+// As where they differ from step to step, and only a few steps' were recorded.
+bool lacks_most_shapes(const DeviceAnalysis& subject, std::span<const TimeSample> samples) {
+  double with_ns = 0;
+  double without_ns = 0;
+  for (const TimeSample& sample : samples) {
+    if (!sample.is_idle && !subject.run->operators.all()[sample.operation].inputs.empty()) {
+      (sample.has_shapes ? with_ns : without_ns) += sample.ns;
+    }
+  }
+  return without_ns > with_ns;
 }
 
 }  // namespace
@@ -113,7 +126,8 @@ void Explorer::add_device(const DeviceAnalysis& analysis, bool is_subject) {
   }
 }
 
-void Explorer::add_samples(const DeviceAnalysis& subject, std::span<const TimeSample> samples) {
+std::vector<Sample> Explorer::rows_of(const DeviceAnalysis& subject,
+                                      std::span<const TimeSample> samples) {
   const trace::Timeline& timeline = subject.timeline();
   std::map<std::tuple<Row, Row, Cause>, Sample> rows;
   for (std::size_t count = 0; const TimeSample& sample : samples) {
@@ -134,15 +148,21 @@ void Explorer::add_samples(const DeviceAnalysis& subject, std::span<const TimeSa
     row.bytes += sample.bytes;
     row.limit_ns += sample.limit_ns;
   }
-  for (const auto& [key, row] : rows) {
-    exploration_.samples.push_back(row);
+  const auto values = rows | std::views::values;
+  return {values.begin(), values.end()};
+}
+
+void Explorer::add_samples(const DeviceAnalysis& subject, std::span<const TimeSample> samples) {
+  exploration_.samples = rows_of(subject, samples);
+  if (lacks_most_shapes(subject, samples)) {
+    exploration_.shaped_samples = rows_of(subject, samples_with_shapes(subject));
   }
   if (samples.size() > kMostSamples) {
     exploration_.notes.push_back(
         fmt::format("The lightest {} of lines, operators and kernels are summed, with no place.",
                     counted(std::ssize(samples) - std::ptrdiff_t{kMostSamples}, "combination")));
   }
-  exploration_.timeline.subject = places_.at({&timeline, subject.device});
+  exploration_.timeline.subject = places_.at({&subject.timeline(), subject.device});
   if (device_count_ > 1) {
     exploration_.notes.push_back(
         fmt::format("The source, the flame graph, the roofline and the tables are of {} alone.",

@@ -31,6 +31,7 @@ class Explorer {
   Exploration finish() &&;
 
  private:
+  std::vector<Sample> rows_of(const DeviceAnalysis& subject, std::span<const TimeSample> samples);
   std::string device_name(const DeviceAnalysis& analysis) const;
   Ns origin_shift_ns(const trace::Timeline& timeline) const;
 

@@ -161,6 +161,7 @@ std::string views_json(const explored::Exploration& exploration) {
     return Json::array({one.stack, one.line, one.op, one.module});
   });
   views["samples"] = rows_json(exploration.samples, time_sample_json);
+  views["shaped_samples"] = rows_json(exploration.shaped_samples, time_sample_json);
   views["memory"]["at_ns"] = exploration.memory.at_ns;
   views["memory"]["layers"] =
       rows_json(exploration.memory.layers, [](const explored::MemoryLayer& one) {

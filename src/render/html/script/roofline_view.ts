@@ -13,16 +13,23 @@ const MOST_POINTS = 80;
 const LEAST_INTENSITY = 0.25;
 const TRAFFIC_ONLY = 0.5;
 
+const shapesVary = (): boolean => views.shaped_samples.length > 0;
+const knownSamples = (): Sample[] =>
+  (shapesVary() ? views.shaped_samples : views.samples).filter(
+    (one) => originAt(one.origin)[2] && one.limit_ns > 0 && one.bytes > 0,
+  );
+
 interface Point {
   operator: number;
   samples: Sample[];
   ns: number;
+  share: number;
   intensity: number;
   flopsPerS: number;
   text: string;
 }
 
-function pointOf(operator: number, samples: Sample[]): Point {
+function pointOf(operator: number, samples: Sample[], wholeNs: number): Point {
   const ns = sumOf(samples, (one) => one.ns);
   const flops = operatorAt(operator)[4] ? sumOf(samples, (one) => one.flops) : 0;
   const bytes = sumOf(samples, (one) => one.bytes);
@@ -31,20 +38,22 @@ function pointOf(operator: number, samples: Sample[]): Point {
   if (flops) rates.unshift(`${significant(flops / ns / 1e3)} TFLOPS`);
   const limit = percent(sumOf(samples, (one) => one.limit_ns) / ns);
   const text = `${operatorKey(operator)}: ${duration(ns)} at ${rates.join(" and ")}, ${limit} of its limit`;
-  return { operator, samples, ns, intensity, flopsPerS: (1e9 * intensity * bytes) / ns, text };
+  const flopsPerS = (1e9 * intensity * bytes) / ns;
+  return { operator, samples, ns, share: ns / wholeNs, intensity, flopsPerS, text };
 }
 
 function pointsOf(): Point[] {
   const groups = new Map<number, Sample[]>();
-  for (const sample of views.samples) {
+  const known = knownSamples();
+  for (const sample of known) {
     const operator = originAt(sample.origin)[2];
-    if (operator && sample.limit_ns > 0 && sample.bytes > 0) {
-      groups.set(operator, [...(groups.get(operator) ?? []), sample]);
-    }
+    groups.set(operator, [...(groups.get(operator) ?? []), sample]);
   }
+  // Not of the steady part, in which a GPU that is mostly idle would have no dot.
+  const wholeNs = sumOf(known, (one) => one.ns);
   return [...groups]
-    .map(([operator, samples]) => pointOf(operator, samples))
-    .filter((point) => point.ns >= 0.001 * views.steady_ns)
+    .map(([operator, samples]) => pointOf(operator, samples, wholeNs))
+    .filter((point) => point.share >= 0.001)
     .sort((a, b) => b.ns - a.ns)
     .slice(0, MOST_POINTS);
 }
@@ -59,7 +68,7 @@ function decades(from: number, to: number): number[] {
 }
 
 function dotOf(point: Point, cx: number, cy: number, caption: HTMLElement): SVGElement {
-  const r = 3 + 16 * Math.sqrt(Math.min(1, point.ns / views.steady_ns));
+  const r = 3 + 16 * Math.sqrt(point.share);
   const dot = svg("circle", { cx, cy, r, role: "button" }, svg("title", {}, point.text));
   const press = (): void => toggle({ kind: "operator", key: operatorKey(point.operator) });
   dot.addEventListener("click", press);
@@ -115,7 +124,7 @@ function plot(points: Point[], bandwidth: number, width: number, caption: HTMLEl
     const isClear = labelled.every(
       ([atX, atY]) => Math.abs(atX - cx) > 130 || Math.abs(atY - cy) > 16,
     );
-    if (isClear && point.ns >= 0.03 * views.steady_ns) {
+    if (isClear && point.share >= 0.03) {
       labelled.push([cx, cy]);
       const [side, gap] = [cx > 0.6 * width ? -1 : 1, Number(dot.getAttribute("r")) + 4];
       made.append(
@@ -138,7 +147,7 @@ export function rooflineView(): HTMLElement | string {
     const hasShapes = views.operators.some(([, shapes]) => shapes);
     if (!hasShapes) return `Roofline: ${page.remedies.shapes}`;
     return bandwidth
-      ? "Roofline: no operator whose limit is known takes 0.1% of the time."
+      ? "Roofline: no operator's limit is known."
       : "Roofline: this card's limits are not known. Run `gpuscope bench` on it.";
   }
   const body = html("div", { class: "roofline" });
@@ -163,7 +172,9 @@ export function rooflineView(): HTMLElement | string {
     body,
     caption,
     remark(
-      `These operators take ${percent(covered)} of the steady part.`,
+      shapesVary()
+        ? "The shapes vary, so these are the operators of the steps whose shapes were recorded."
+        : `These operators take ${percent(covered)} of the steady part.`,
       `The slope is ${significant(bandwidth / 1e9)} GB/s, ${views.card_reference}; data in the cache can lift a dot above it.`,
     ),
   );

@@ -63,6 +63,7 @@ interface Views {
   operators: Operator[];
   origins: Origin[];
   samples: Sample[];
+  shaped_samples: Sample[];
   steady_ns: number;
   has_lines: boolean;
   memory_bytes_per_s: number | null;
