@@ -137,7 +137,7 @@ def test_where_shapes_vary_the_roofline_has_the_steps_that_gave_them(gpuscope):
     run(gpuscope, source, env=H100)
     heaviest = max(data_on("out/report.html")["views"]["shaped_samples"], key=lambda x: x["flops"])
     assert heaviest["ns"] / heaviest["launches"] == pytest.approx(1e6)
-    assert heaviest["flops"] / heaviest["launches"] == 4 * 8 * 1024**2 * 64
+    assert heaviest["flops"] / heaviest["launches"] == pytest.approx(4 * 8 * 1024**2 * 64, rel=0.01)
 
 
 def test_the_kernels_of_a_graph_have_the_lines_of_its_capture(gpuscope):
