@@ -4,8 +4,7 @@ Usage: python benchmarks/attachments.py [--gpuscope PATH] [--loader N] [--graphs
 
 A loop's losses must be those of an untouched twin, and its speed afterwards within 2%. The loops
 are attached to side by side, and each is timed while all others are stopped. A shared host drifts
-by more than 2% in minutes, so each of a loop's turns is held against its twin's next one,
-on the same cores.
+by more than 2% in minutes, so each of a loop's turns is held against its twin's next one.
 """
 
 import argparse
@@ -13,7 +12,6 @@ import concurrent.futures
 import contextlib
 import itertools
 import json
-import math
 import os
 import random
 import select
@@ -27,7 +25,7 @@ from collections.abc import Iterator
 from typing import Any
 
 COUNTS = {"loader": 200, "graphs": 50, "jax": 50}
-ROUNDS, TIMED_S = 40, 0.04
+ROUNDS, TIMED_S = 15, 0.12
 MOST_SLOWDOWN = 1.02
 
 
@@ -93,14 +91,6 @@ class Loop:
         step_s, steps = json.loads(answer)
         return step_s, steps
 
-    def place_threads(self, is_pinned: bool) -> None:
-        """A core's speed depends on what the host runs beside it."""
-        cores = sorted(os.sched_getaffinity(0), reverse=True)
-        threads = sorted(map(int, os.listdir(f"/proc/{self.process.pid}/task")))
-        for thread, core in zip(threads, itertools.cycle(cores)):
-            with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(thread, [core] if is_pinned else cores)
-
     def step_s(self) -> float:
         """Of a loop that is stopped before and after."""
         self.process.send_signal(signal.SIGCONT)
@@ -119,21 +109,14 @@ def time_each_alone(loops: list[Loop]) -> dict[Loop, tuple[float, ...]]:
         loop.ask()
     for loop in loops:
         loop.process.send_signal(signal.SIGSTOP)
-        loop.place_threads(is_pinned=True)
     rounds = [[loop.step_s() for loop in loops] for _ in range(ROUNDS)]
     for loop in loops:
-        loop.place_threads(is_pinned=False)
         loop.process.send_signal(signal.SIGCONT)
     return dict(zip(loops, zip(*rounds)))
 
 
-def over_twin(
-    times_s: dict[Loop, tuple[float, ...]], loop: Loop, twin: Loop
-) -> tuple[float, float]:
-    """The median ratio, and half of its 95% interval, as a box plot's notch has it."""
-    ratios = [x / y for x, y in zip(times_s[loop], times_s[twin])]
-    low, median, high = statistics.quantiles(ratios)
-    return median, 1.57 * (high - low) / math.sqrt(len(ratios))
+def over_twin(times_s: dict[Loop, tuple[float, ...]], loop: Loop, twin: Loop) -> float:
+    return statistics.median(x / y for x, y in zip(times_s[loop], times_s[twin]))
 
 
 def attach(gpuscope: str, loop: Loop, twin: Loop, count: int) -> tuple[int, int]:
@@ -182,11 +165,9 @@ def main() -> None:
         for (kind, pair), (recorded, steps) in zip(pairs.items(), ends):
             is_same = pair[0].losses()[:steps] == pair[1].losses()[:steps]
             own = statistics.median(after_s[pair[0]]) / statistics.median(before_s[pair[0]])
-            ratios, errors = zip(over_twin(after_s, *pair), over_twin(before_s, *pair))
-            net = ratios[0] / ratios[1]
-            print(kind, "over its twin, after and before:", *ratios, file=sys.stderr)
+            net = over_twin(after_s, *pair) / over_twin(before_s, *pair)
             cells = f"{recorded} of {counts[kind]} | {steps} | {is_same} | {own:.3f} | {net:.3f}"
-            print(f"| {kind} | {cells} ± {math.hypot(*errors):.3f} |")
+            print(f"| {kind} | {cells} |")
             is_met &= is_same and net <= MOST_SLOWDOWN and recorded == counts[kind]
     sys.exit(not is_met)
 

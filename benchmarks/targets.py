@@ -13,11 +13,13 @@ RATE_SECTIONS = ("bandwidth", "pcie", "gemm", "rect")
 BURST_OR_COPY = re.compile(r"gemm\.gemm_[a-z0-9]+_TFLOPS|gemm\.rect\..*|bandwidth\.d2d_copy_GBps")
 # From a section: its block in the report, what it is called, and the least ratio.
 MODEL_TARGETS = {
-    "train": ("train_cnn.", "ResNet-18 training at each batch", 1.1),
+    "train": ("train_cnn.", "ResNet-18 training at each batch", 1.5),
     "transformer": ("transformer.", "The encoder", 1.2),
     "sdp": ("sdp_attention.", "Attention at each length", 0.99),
     "conv": ("conv.", "Each convolution", 1.0),
 }
+# From the batches of decoding, in their order: the least share of the bandwidth.
+DECODE_TARGETS = {1: 0.88, 32: 0.8}
 
 
 @dataclass(frozen=True)
@@ -99,15 +101,17 @@ def model_verdicts(rows: list[Row], reports: list[Report]) -> Iterator[Verdict]:
     for section, (block, target, least) in MODEL_TARGETS.items():
         own = [row for row in rows if row.path.startswith(block)]
         yield from lowest_ratio(target, least, own, (section,), reports)
-    if decodes := [report["llm"]["decode"] for report in reports if "llm" in report]:
-        share = statistics.median((d and d[0]["bandwidth_share"]) or 0 for d in decodes)
+    if models := [report["llm"] for report in reports if "llm" in report]:
         # With less free memory, a later round can fall back to the small model.
-        sizes = sorted({(report["llm"]["parameters"] or 0) / 1e9 for report in reports})
-        yield Verdict(
-            "Decode at batch 1 at 65% of the bandwidth",
-            f"{share:.1%}, {' and '.join(f'{size:.1f}B' for size in sizes)}",
-            share >= 0.65 and len(sizes) == 1,
-        )
+        sizes = sorted({(model["parameters"] or 0) / 1e9 for model in models})
+        for at, (batch, least) in enumerate(DECODE_TARGETS.items()):
+            decodes = (model["decode"][at:] for model in models)
+            share = statistics.median((d and d[0]["bandwidth_share"]) or 0 for d in decodes)
+            yield Verdict(
+                f"Decode at batch {batch} at {least:.0%} of the bandwidth",
+                f"{share:.1%}, {' and '.join(f'{size:.1f}B' for size in sizes)}",
+                share >= least and len(sizes) == 1,
+            )
 
 
 def gpu_verdicts(rows: list[Row], reports: list[Report]) -> Iterator[Verdict]:

@@ -26,7 +26,9 @@ def test_each_target_fails_on_its_own():
     assert verdicts(peak=4000) == [True, True, True, True, False]
 
 
-def model_verdicts(train=(12, 12), encoder=13, attention=10, conv=10.1, decodes=((0.8, 8e9),)):
+def model_verdicts(
+    train=(16, 16), encoder=13, attention=10, conv=10.1, decodes=((0.9, 0.81, 8e9),)
+):
     rows = [Row(f"train_cnn.per_batch.{i}.imgs_per_s", [x], [10]) for i, x in enumerate(train)]
     rows += [
         Row("transformer.tokens_per_s", [encoder], [10]),
@@ -34,20 +36,29 @@ def model_verdicts(train=(12, 12), encoder=13, attention=10, conv=10.1, decodes=
         Row("conv.cases.0.imgs_per_s", [conv], [10]),
     ]
     reports = [
-        {"cases": [], "llm": {"parameters": size, "decode": [{"bandwidth_share": share}]}}
-        for share, size in decodes
+        {
+            "cases": [],
+            "llm": {"parameters": size, "decode": [{"bandwidth_share": x} for x in shares]},
+        }
+        for *shares, size in decodes
     ]
     return [verdict.met for verdict in gpu_verdicts(rows, reports)]
 
 
 def test_each_model_target_fails_on_its_own():
-    assert model_verdicts() == [True] * 5
-    assert model_verdicts(train=(15, 10.9)) == [False, True, True, True, True]
-    assert model_verdicts(encoder=11.9) == [True, False, True, True, True]
-    assert model_verdicts(attention=9.8) == [True, True, False, True, True]
-    assert model_verdicts(conv=9.9) == [True, True, True, False, True]
-    for decodes in ([(0.6, 8e9)], [(None, 8e9)], [(0.8, 8e9), (0.8, 1e9)]):
-        assert model_verdicts(decodes=decodes) == [True, True, True, True, False]
+    def missed(**figures):
+        verdicts = model_verdicts(**figures)
+        assert len(verdicts) == 6
+        return [at for at, met in enumerate(verdicts) if not met]
+
+    assert missed() == []
+    assert missed(train=(16, 14.9)) == [0]
+    assert missed(encoder=11.9) == [1]
+    assert missed(attention=9.8) == [2]
+    assert missed(conv=9.9) == [3]
+    assert missed(decodes=[(0.87, 0.81, 8e9)]) == missed(decodes=[(None, 0.81, 8e9)]) == [4]
+    assert missed(decodes=[(0.9, 0.79, 8e9)]) == missed(decodes=[(0.9, 8e9)]) == [5]
+    assert missed(decodes=[(0.9, 0.81, 8e9), (0.9, 0.81, 1e9)]) == [4, 5]
 
 
 def test_a_figure_that_is_missing_meets_no_target():

@@ -96,6 +96,8 @@ def test_a_running_job_gets_its_cause_and_line_and_runs_on(gpuscope, job):
         assert diagnosis["recording"]["command"][-1].endswith("train.py")
         assert diagnosis["program"] == {"status": None, "signal": None, "error": None}
         assert diagnosis["missing"] == []
+        # The time in which the recorder is loaded, or ends, is none of the job's.
+        assert 0.5 < diagnosis["steady"]["capture_s"] < 1.6
     until(lambda: threads_of(process) == threads)
     assert ended(process) == (7, "")
 

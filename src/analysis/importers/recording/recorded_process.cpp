@@ -304,10 +304,17 @@ std::size_t RecordedProcess::activeness() const {
   return changes + (has_failed_ ? SIZE_MAX / 2 : 0) + (exception_.empty() ? 0 : SIZE_MAX / 4);
 }
 
-// The watcher samples on until the last recorder has written all, and that is no idle time.
-Span RecordedProcess::watched_within(Span window, bool began_late) const {
-  const bool was_cut_off = (began_late || marked_ns_) && has_stopped_ && !has_failed_ && has_work();
-  return {marked_ns_.value_or(window.start_ns), was_cut_off ? stopped_ns_ : kStillOpen};
+// The watcher samples while a recorder is loaded, and until the last has written all. Neither is
+// idle time.
+Span RecordedProcess::watched_within(Span window, const Recorded& run) const {
+  Span watched{marked_ns_.value_or(window.start_ns), kStillOpen};
+  if (run.was_attached && has_work() && !recorded_.bursts.empty()) {
+    watched.start_ns = recorded_.bursts.front().start_ns;
+  }
+  if ((run.began_late || marked_ns_) && has_stopped_ && !has_failed_ && has_work()) {
+    watched.end_ns = stopped_ns_;
+  }
+  return watched;
 }
 
 // A program may have hundreds of idle threads, so only those that call or move the most are kept.
@@ -393,7 +400,7 @@ void RecordedProcess::place_bursts(const Timeline& timeline, Recorded& recorded)
 }
 
 void RecordedProcess::finish(const std::string& file, Recorded run, Span window, Trace& trace) && {
-  const Span watched = watched_within(window, run.began_late);
+  const Span watched = watched_within(window, run);
   add_stack_samples(watched);
   builder_.cover({watched.start_ns, has_work() ? watched.start_ns : window.end_ns});
   Timeline& unfinished = builder_.timeline();

@@ -70,7 +70,7 @@ class RecordedProcess {
   void read_exception(const recording::Record& record);
   void read_stop(const recording::Record& record);
   void add_exception();
-  Span watched_within(Span window, bool began_late) const;
+  Span watched_within(Span window, const Recorded& run) const;
   void add_stack_samples(Span watched);
   void place_bursts(const Timeline& timeline, Recorded& recorded) const;
 
