@@ -1,9 +1,11 @@
 """`--capture-range cudaProfilerApi`, on the fake driver."""
 
+import re
 from pathlib import Path
 
-from harness import refusal
+from harness import refusal, write
 from profiled import blamed, diagnosed, guilty, profile, script
+from test_profile_sharing import WITH_NVML
 
 MARKS = ("--capture-range", "cudaProfilerApi")
 SOURCE = """
@@ -80,7 +82,11 @@ def test_the_window_ends_at_the_second_mark(gpuscope):
     assert device["utilization"] > 0.2
 
 
-def two_ranks(lag_s):
+def as_two_ranks(source):
+    return ["bash", "-c", 'RANK=1 "$@" & RANK=0 "$@"; wait', "bash", *script(source)]
+
+
+def lagging_ranks(lag_s):
     source = f"""
         time.sleep({lag_s} * int(os.environ["RANK"]))
         mark(1)
@@ -89,16 +95,54 @@ def two_ranks(lag_s):
             wait()
         mark(0)
         """
-    return ["bash", "-c", 'RANK=1 "$@" & RANK=0 "$@"; wait', "bash", *script(source)]
+    return as_two_ranks(source)
 
 
 def test_a_rank_that_comes_to_its_marks_later_has_its_own_window(gpuscope):
-    devices = diagnosed(gpuscope, two_ranks(lag_s=1.5), *MARKS)["devices"]
+    devices = diagnosed(gpuscope, lagging_ranks(lag_s=1.5), *MARKS)["devices"]
     assert [(x["rank"], x["kernels"]) for x in devices] == [(0, 20), (1, 20)]
     assert all(x["span_s"] < 1 for x in devices)
 
 
 def test_a_rank_that_makes_no_mark_is_named(gpuscope):
     hurried = {"GPUSCOPE_HANG_DIVISOR": "10"}
-    diagnosis = diagnosed(gpuscope, two_ranks(lag_s=600), *MARKS, "--stop", env=hurried)
+    diagnosis = diagnosed(gpuscope, lagging_ranks(lag_s=600), *MARKS, "--stop", env=hurried)
     assert any("rank 1 had not called cudaProfilerStart" in x for x in diagnosis["warnings"])
+
+
+def test_the_wait_for_other_ranks_is_no_part_of_a_window_without_kernels(gpuscope):
+    source = """
+        if os.environ["RANK"] == "0":
+            mark(1), time.sleep(0.5), mark(0)
+        for _ in range(400):
+            launch(b"work", 5000)
+            wait()
+        """
+    (finding,) = diagnosed(gpuscope, as_two_ranks(source), *MARKS)["findings"]
+    assert re.search(r"in the [5-9]\d\d ms of the capture", finding["evidence"])
+
+
+def test_memory_that_is_taken_after_the_window_is_not_its_peak(gpuscope):
+    source = """
+        def hold(mib):
+            with open("new", "w") as users:
+                users.write(f"used {mib}\\ncompute {os.getpid()} {mib}")
+            os.rename("new", "users")
+        if os.environ["RANK"] == "0":
+            time.sleep(0.5)
+            hold(1000)
+            mark(1)
+            for _ in range(200):
+                launch(b"work", 5000)
+                wait()
+            mark(0)
+            time.sleep(1.5)
+            hold(7000)
+            time.sleep(1.5)
+        else:
+            time.sleep(5)
+        """
+    write("users", "used 0")
+    diagnosis = diagnosed(gpuscope, as_two_ranks(source), *MARKS, env=WITH_NVML)
+    assert "7000" in Path("out/utilization.csv").read_text()
+    assert diagnosis["summary"]["peak_memory_bytes"] == 1000 << 20

@@ -69,6 +69,19 @@ std::optional<LogPart> steady_part(const trace::Timeline* timeline, const Diagno
   return whole.within(&Sample::elapsed_s, from_s, to_s);
 }
 
+// The log goes on while gpuscope waits for other ranks' marks.
+LogPart until_window_ends(const trace::Timeline* timeline, const Diagnosis& diagnosis,
+                          const LogPart& whole) {
+  constexpr double kLastSampleS = 0.25;
+  if (timeline == nullptr || !timeline->recorded || !timeline->recorded->ending.outside_window ||
+      !diagnosis.steady || !whole[0].elapsed_s) {
+    return whole;
+  }
+  return whole.within(
+      &Sample::elapsed_s, 0,
+      trace::seconds(timeline->origin_ns) + diagnosis.steady->capture_s + kLastSampleS);
+}
+
 // These readings look back by up to a second, so the first of a part describe what came before it.
 void add_activity(const LogPart& part, bool is_steady_part, Summary& summary) {
   const LogPart samples = is_steady_part && !part.empty()
@@ -137,7 +150,7 @@ void join_timeline(const std::vector<LogPart>& parts, const trace::Timeline* tim
       // The peak of memory may lie in the warm-up, and a larger batch must fit there too. A whole
       // card's says nothing of one of its slices.
       if (!trace::is_mig_slice(use.name.value_or(""))) {
-        add_memory(*match.part, diagnosis.summary);
+        add_memory(until_window_ends(timeline, diagnosis, *match.part), diagnosis.summary);
       }
       describe_subject(part, steady.has_value(), joined);
     }

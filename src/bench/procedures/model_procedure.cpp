@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/errors.hpp"
 #include "bench/checks/checked_run.hpp"
 #include "bench/checks/snapshot.hpp"
 #include "measure/tuning.hpp"
@@ -30,6 +31,19 @@ void choose_kernel(const Session& session, const Step& step, double budget_s) {
   step.choice->chosen = measure::choose_fastest(session.backend().timer(), candidates,
                                                 measure::Gate::on, budget_s, kSampleMs);
   step.choice->tuned = true;
+}
+
+void launch_first_that_runs(const Step& step) {
+  for (;; ++step.choice->chosen) {
+    try {
+      step.launch();
+      return;
+    } catch (const Unsupported&) {
+      if (step.choice->chosen + 1 == step.choice->kernels.size()) {
+        throw;
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -78,25 +92,34 @@ void choose_kernels(const Session& session, const Pass& pass) {
   }
 }
 
-void choose_kernels_in_context(const Session& session, const Pass& pass, const Pass& rewind) {
-  Backend& backend = session.backend();
+void choose_by_timing_pass(Backend& backend, const Pass& pass, const Pass& rewind, double each_s) {
   launch(rewind);
-  launch(pass);
+  std::ranges::for_each(pass, launch_first_that_runs);
   for (const Step& step : pass) {
-    if (!needs_choice(step) || !replays_graphs(session) || session.plan().deterministic) {
+    if (!needs_choice(step)) {
       continue;
     }
     std::vector<measure::Work> candidates;
     for (std::size_t index = 0; index < step.choice->kernels.size(); ++index) {
-      step.choice->chosen = index;
-      candidates.push_back(backend.capture([&] {
-        launch(rewind);
-        launch(pass);
-      }));
+      try {
+        candidates.push_back(backend.capture([&step, &rewind, &pass, index] {
+          step.choice->chosen = index;
+          launch(rewind);
+          launch(pass);
+        }));
+      } catch (const Unsupported& refusal) {
+        candidates.emplace_back([refusal] { throw Unsupported(refusal); });
+      }
     }
-    step.choice->chosen = measure::choose_fastest(backend.timer(), candidates, measure::Gate::off,
-                                                  session.plan().preset.budget.tuning_s);
+    step.choice->chosen =
+        measure::choose_fastest(backend.timer(), candidates, measure::Gate::off, each_s);
     step.choice->tuned = true;
+  }
+}
+
+void choose_kernels_in_context(const Session& session, const Pass& pass, const Pass& rewind) {
+  if (replays_graphs(session) && !session.plan().deterministic) {
+    choose_by_timing_pass(session.backend(), pass, rewind, session.plan().preset.budget.tuning_s);
   }
   launch(rewind);
   choose_kernels(session, pass);

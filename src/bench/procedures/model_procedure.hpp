@@ -27,6 +27,8 @@ void choose_kernels(const Session& session, const Pass& pass);
 // The same for a short pass that streams its weights, by timing all of it after `rewind`. Timed
 // alone, a step would find its weights in the cache, and would not overlap its neighbours.
 void choose_kernels_in_context(const Session& session, const Pass& pass, const Pass& rewind);
+// Its choosing, where passes are graphs. Each choice may take `each_s`.
+void choose_by_timing_pass(Backend& backend, const Pass& pass, const Pass& rewind, double each_s);
 
 // `pass` as one call, in the session's mode. Kernels that are launched one by one get no gate:
 // their gaps are what that mode is there to show.

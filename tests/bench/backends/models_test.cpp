@@ -6,6 +6,7 @@
 #include "bench/checks/checked_run.hpp"
 #include "bench/models/llama.hpp"
 #include "bench/models/resnet.hpp"
+#include "bench/procedures/model_procedure.hpp"
 #include "bench/workloads/reference.hpp"
 #include "fakes/fake_gpu.hpp"
 
@@ -30,9 +31,6 @@ class Models : public testing::BackendTest {
     }
     return {ElementType::fp16, ElementType::bf16};
   }
-
-  // As the language model is in bf16, an older card never decodes.
-  bool can_decode() const { return !on_gpu() || types().back() == ElementType::bf16; }
 
   // Odd sizes, so that windows, tiles and blocks end early.
   static ResNetShape small_resnet(ElementType type) {
@@ -61,14 +59,10 @@ class Models : public testing::BackendTest {
     Pass all = build_resnet18(network, small_resnet(type)).whole_step();
     const Llama llama(network, small_llama(type));
     const Conversation conversation = llama.converse(2, 48);
-    std::vector<Inference> inferences{build_encoder(network, {type, 2, 40, 1, 128, 2, 256}),
-                                      build_small_cnn(network, {type, 2, 20}),
-                                      llama.prefill(conversation, 40)};
-    if (can_decode()) {
-      inferences.push_back(llama.decode(conversation));
-      inferences.push_back(llama.decode(llama.converse(1, 200)));
-    }
-    for (const Inference& inference : inferences) {
+    for (const Inference& inference :
+         {build_encoder(network, {type, 2, 40, 1, 128, 2, 256}),
+          build_small_cnn(network, {type, 2, 20}), llama.prefill(conversation, 40),
+          llama.decode(conversation), llama.decode(llama.converse(1, 200))}) {
       all.insert(all.end(), inference.pass.begin(), inference.pass.end());
     }
     return all;
@@ -196,9 +190,6 @@ TEST_P(Models, EveryKindOfAttentionIsRight) {
 }
 
 TEST_P(Models, EveryLayerOfPrefillAndDecodeIsRight) {
-  if (!can_decode()) {
-    GTEST_SKIP() << "it takes compute capability 8.0";
-  }
   LlamaShape wide_heads = small_llama(types().back());
   wide_heads.width = 1024;
   wide_heads.hidden = 2200;
@@ -213,9 +204,6 @@ TEST_P(Models, EveryLayerOfPrefillAndDecodeIsRight) {
 
 // Each block then takes a sequence's keys in several steps, and writes the result itself.
 TEST_P(Models, DecodingIsRightWhereTheSequencesFillTheCard) {
-  if (!can_decode()) {
-    GTEST_SKIP() << "it takes compute capability 8.0";
-  }
   Network network(*backend, 5);
   const Llama llama(network, small_llama(types().back()));
   const Conversation conversation = llama.converse(backend->device().processors + 1, 300);
@@ -224,9 +212,6 @@ TEST_P(Models, DecodingIsRightWhereTheSequencesFillTheCard) {
 }
 
 TEST_P(Models, DecodingAgreesWithAPrefillOfTheSameTokens) {
-  if (!can_decode()) {
-    GTEST_SKIP() << "it takes compute capability 8.0";
-  }
   Network network(*backend, 6);
   const ElementType type = types().front();
   const Llama llama(network, small_llama(type));
@@ -392,6 +377,21 @@ TEST_P(CpuModels, EveryGradientAgreesWithFiniteDifferences) {
 }
 
 INSTANTIATE_TEST_SUITE_P(On, CpuModels, ::testing::Values("cpu"), Models::device_name);
+
+TEST(ChoiceInContext, PassesOverKernelsThatRefuseToRun) {
+  testing::FakeGpu card;
+  const Kernel refusing{.launch = [](const Operands&) { throw Unsupported("not here"); }};
+  const Kernel working{.launch = [](const Operands&) {}};
+  const auto step_with = [&](std::vector<Kernel> kernels) {
+    return Step{.out = {Tensor{}}, .choice = std::make_shared<Choice>(Choice{std::move(kernels)})};
+  };
+  const Pass pass{step_with({refusing, working, refusing}),
+                  step_with({refusing, refusing, working})};
+  choose_by_timing_pass(card, pass, {}, 1);
+  EXPECT_EQ(pass.at(0).choice->chosen, 1);
+  EXPECT_EQ(pass.at(1).choice->chosen, 2);
+  EXPECT_THROW(choose_by_timing_pass(card, {step_with({refusing, refusing})}, {}, 1), Unsupported);
+}
 
 TEST(SideLane, NoStepTouchesTheMemoryOfOneThatRunsBesideIt) {
   testing::FakeGpu card;

@@ -301,7 +301,8 @@ std::size_t RecordedProcess::activeness() const {
   for (const auto& [thread, list] : changes_) {
     changes += list.size();
   }
-  return changes + (has_failed_ ? SIZE_MAX / 2 : 0) + (exception_.empty() ? 0 : SIZE_MAX / 4);
+  return changes + (has_failed_ ? SIZE_MAX / 2 : 0) + (exception_.empty() ? 0 : SIZE_MAX / 4) +
+         (marked_ns_ ? SIZE_MAX / 8 : 0);
 }
 
 // The watcher samples while a recorder is loaded, and until the last has written all. Neither is
@@ -311,7 +312,7 @@ Span RecordedProcess::watched_within(Span window, const Recorded& run) const {
   if (run.was_attached && has_work() && !recorded_.bursts.empty()) {
     watched.start_ns = recorded_.bursts.front().start_ns;
   }
-  if ((run.began_late || marked_ns_) && has_stopped_ && !has_failed_ && has_work()) {
+  if (((run.began_late && has_work()) || marked_ns_) && has_stopped_ && !has_failed_) {
     watched.end_ns = stopped_ns_;
   }
   return watched;
@@ -402,7 +403,8 @@ void RecordedProcess::place_bursts(const Timeline& timeline, Recorded& recorded)
 void RecordedProcess::finish(const std::string& file, Recorded run, Span window, Trace& trace) && {
   const Span watched = watched_within(window, run);
   add_stack_samples(watched);
-  builder_.cover({watched.start_ns, has_work() ? watched.start_ns : window.end_ns});
+  builder_.cover(
+      {watched.start_ns, has_work() ? watched.start_ns : std::min(window.end_ns, watched.end_ns)});
   Timeline& unfinished = builder_.timeline();
   unfinished.file = file;
   unfinished.profiler = Profiler::gpuscope;

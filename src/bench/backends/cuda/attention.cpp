@@ -38,7 +38,8 @@ std::vector<Kernel> tiled(const op::Attention& attention, Target target) {
     throw Unsupported("on the GPU, at most four heads can share a cached key");
   }
   if (!kernels::can_attend_to_cache()) {
-    throw Unsupported("attention to a cache needs a build for compute capability 8.0 or later");
+    return {own_kernel("attention to a cache without tensor cores", attention, target,
+                       kernels::plain_scratch_floats(attention), kernels::attend_to_cache_plainly)};
   }
   return {own_kernel("attention to a cache", attention, target,
                      kernels::scratch_floats(attention, target.backend->device().processors),

@@ -110,7 +110,8 @@ __device__ float2 sum_blocks(const Sizes& sizes, const float* scratch) {
   __shared__ float4 of_warps[kBlockThreads / kWarpThreads][kQuads];
   const int thread = static_cast<int>(threadIdx.x);
   const int count = kQuads * sizes.blocks;
-  const float4* const quads = reinterpret_cast<const float4*>(scratch) + blockIdx.x * count;
+  const unsigned start = blockIdx.x * count;
+  const float4* const quads = reinterpret_cast<const float4*>(scratch) + start;
   float4 total{};
   for (int first = thread; first < count; first += kInFlight * kBlockThreads) {
     float4 fetched[kInFlight];

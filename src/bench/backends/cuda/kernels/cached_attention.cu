@@ -164,6 +164,7 @@ __device__ void write_result(const op::Attention& attention, const Addresses& da
                  all.sum / all.weights);
 }
 
+// NOLINTBEGIN(bugprone-implicit-widening-*): offsets within one head fit an int, which is faster.
 // The scratch memory is [sequences, heads, splits, width].
 template <class T, int kWidth>
 __global__ void __launch_bounds__(kCacheThreads, kCacheBlocksPerProcessor)
@@ -246,6 +247,7 @@ __global__ void join_kernel(op::Attention attention, int splits, Addresses data,
   write_result<T>(attention, data, static_cast<int>(blockIdx.x / heads),
                   static_cast<int>(blockIdx.x % heads), static_cast<int>(threadIdx.x), all);
 }
+// NOLINTEND(bugprone-implicit-widening-*)
 
 std::int64_t splits_of(const op::Attention& attention, int processors) {
   return std::clamp<std::int64_t>(

@@ -68,6 +68,10 @@ bool can_attend_to_cache();
 std::int64_t scratch_floats(const op::Attention& attention, int processors);
 [[nodiscard]] cudaError_t attend_to_cache(const op::Attention& attention, const Call& call);
 
+// plain_cached_attention.cu; the same where that cannot run.
+std::int64_t plain_scratch_floats(const op::Attention& attention);
+[[nodiscard]] cudaError_t attend_to_cache_plainly(const op::Attention& attention, const Call& call);
+
 // softmax.cu: turns one sequence's fp32 scores, whose rows lie `row_stride` apart, into weights.
 [[nodiscard]] cudaError_t softmax(const op::Attention& attention, void* weights,
                                   const float* scores, std::int64_t row_stride,

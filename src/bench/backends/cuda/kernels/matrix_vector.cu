@@ -31,9 +31,8 @@ struct WeightRow {
   __device__ void fetch_from(int pack) {
 #pragma unroll
     for (int slot = 0; slot < kInFlight; ++slot) {
-      fetched[slot] = pack + slot * kWarpThreads < packs
-                          ? load_past_l1(row + pack + slot * kWarpThreads)
-                          : uint4{};
+      const int offset = slot * kWarpThreads;
+      fetched[slot] = pack + offset < packs ? load_past_l1(row + pack + offset) : uint4{};
     }
   }
 
@@ -52,7 +51,7 @@ struct WeightRow {
     return lanes_sum(sum);
   }
 
-  int packs;
+  int packs = 0;
   const uint4* row = nullptr;
   uint4 fetched[kInFlight]{};
 };
