@@ -168,6 +168,20 @@ struct RowNorm {
   bool operator==(const RowNorm&) const = default;
 };
 
+// LayerNorm with the scale in[3] and the shift in[4], then a Linear with the weights in[1] and the
+// bias in[2].
+struct LayerNormLinear {
+  ElementType type = ElementType::fp32;
+  std::int64_t rows = 0;
+  std::int64_t inputs = 0;
+  std::int64_t outputs = 0;
+  bool gelu = false;
+
+  RowNorm norm() const { return {type, rows, inputs, inputs}; }
+  Linear linear() const { return {type, rows, inputs, outputs, /*bias=*/true, gelu}; }
+  bool operator==(const LayerNormLinear&) const = default;
+};
+
 // In elements. A head's values for one token are side by side.
 struct HeadStrides {
   std::int64_t batch = 0;

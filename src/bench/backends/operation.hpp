@@ -94,7 +94,7 @@ using Operation =
                  op::WeightedDistance, op::Increment, op::Linear, op::SumRows, op::Conv,
                  op::BatchNorm, op::BatchNormGradient, op::NormPool, op::NormPoolGradient,
                  op::AveragePool, op::AveragePoolGradient, op::CrossEntropy, op::Sgd, op::RowNorm,
-                 op::Attention, op::RotateAndCache, op::SwiGlu, op::NormedLinear, op::Embedding,
+                 op::LayerNormLinear, op::Attention, op::RotateAndCache, op::SwiGlu, op::NormedLinear, op::Embedding,
                  op::NextToken>;
 
 struct Operands {

@@ -91,6 +91,7 @@ Expectations expect(const op::BatchNormGradient& gradient, Probe& probe);
 Expectations expect(const op::NormPool& pool, Probe& probe);
 Expectations expect(const op::NormPoolGradient& gradient, Probe& probe);
 Expectations expect(const op::RowNorm& norm, Probe& probe);
+Expectations expect(const op::LayerNormLinear& both, Probe& probe);
 
 // sequences.cpp
 Expectations expect(const op::Attention& attention, Probe& probe);

@@ -16,23 +16,40 @@ struct Layer {
     return network->constant(prefix + name, shape.type, count, values);
   }
 
-  Tensor norm(const std::string& name, const Tensor& x) const {
-    return network->add(prefix + name, op::RowNorm{shape.type, rows(), shape.width, shape.width},
-                        shape.type, x.count,
-                        {x, constant(name + ".weight", shape.width, Values::norm_scale()),
-                         constant(name + ".bias", shape.width, Values::bias())});
+  // `name` ends in its separator, here and below.
+  std::vector<Tensor> linear_operands(const std::string& name, const Tensor& x,
+                                      std::int64_t outputs) const {
+    const std::int64_t inputs = x.count / rows();
+    return {x, constant(name + "weight", outputs * inputs, Values::weights(inputs)),
+            constant(name + "bias", outputs, Values::bias())};
   }
 
-  // `name` ends in its separator.
-  Tensor linear(const std::string& name, const Tensor& x, std::int64_t outputs, bool gelu,
-                const Tensor& residual = {}) const {
-    const std::int64_t inputs = x.count / rows();
-    return network->add(
-        prefix + name.substr(0, name.size() - 1),
-        op::Linear{shape.type, rows(), inputs, outputs, /*bias=*/true, gelu, residual.count > 0},
-        shape.type, rows() * outputs,
-        {x, constant(name + "weight", outputs * inputs, Values::weights(inputs)),
-         constant(name + "bias", outputs, Values::bias()), residual});
+  Tensor add_linear(const std::string& name, const Operation& operation, std::int64_t outputs,
+                    std::vector<Tensor> in) const {
+    return network->add(prefix + name.substr(0, name.size() - 1), operation, shape.type,
+                        rows() * outputs, std::move(in));
+  }
+
+  Tensor norm_and_linear(const std::string& norm, const std::string& name, const Tensor& x,
+                         std::int64_t outputs, bool gelu) const {
+    const Tensor scale = constant(norm + "weight", shape.width, Values::norm_scale());
+    const Tensor shift = constant(norm + "bias", shape.width, Values::bias());
+    std::vector<Tensor> in = linear_operands(name, x, outputs);
+    in.insert(in.end(), {scale, shift});
+    return add_linear(name, op::LayerNormLinear{shape.type, rows(), shape.width, outputs, gelu},
+                      outputs, std::move(in));
+  }
+
+  Tensor linear_onto(const Tensor& residual, const std::string& name, const Tensor& x) const {
+    std::vector<Tensor> in = linear_operands(name, x, shape.width);
+    in.push_back(residual);
+    const op::Linear linear{.type = shape.type,
+                            .rows = rows(),
+                            .inputs = x.count / rows(),
+                            .outputs = shape.width,
+                            .bias = true,
+                            .residual = true};
+    return add_linear(name, linear, shape.width, std::move(in));
   }
 
   // Reads the heads where the projection left them, and writes them where the next one reads.
@@ -56,13 +73,12 @@ struct Layer {
 
   // One statement a step, so that each result is freed as soon as it has been read.
   Tensor run(Tensor x) const {
-    Tensor y = norm("norm1", x);
-    y = linear("self_attn.in_proj_", y, 3 * shape.width, false);
+    Tensor y = norm_and_linear("norm1.", "self_attn.in_proj_", x, 3 * shape.width, false);
     y = attend(y);
-    x = linear("self_attn.out_proj.", y, shape.width, false, x);
-    y = norm("norm2", x);
-    y = linear("linear1.", y, shape.hidden, true);
-    return linear("linear2.", y, shape.width, false, x);
+    x = linear_onto(x, "self_attn.out_proj.", y);
+    y = {};
+    y = norm_and_linear("norm2.", "linear1.", x, shape.hidden, true);
+    return linear_onto(x, "linear2.", y);
   }
 };
 

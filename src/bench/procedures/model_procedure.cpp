@@ -1,5 +1,7 @@
 #include "bench/procedures/model_procedure.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
@@ -57,6 +59,16 @@ Load load_of(const Pass& pass) {
     }
   }
   return total;
+}
+
+std::string implementations_of(const Pass& pass) {
+  std::vector<std::string> names;
+  for (const Step& step : pass) {
+    if (std::ranges::count(names, step.kernel().implementation) == 0) {
+      names.push_back(step.kernel().implementation);
+    }
+  }
+  return fmt::format("{}", fmt::join(names, "; "));
 }
 
 ElementType model_type(const Session& session, ElementType on_gpu) {
@@ -138,6 +150,7 @@ void measure_inference(Session& session, Case& result, const Inference& inferenc
                        const Procedure& procedure) {
   Backend& backend = session.backend();
   choose_kernels(session, inference.pass);
+  result.implementation = implementations_of(inference.pass);
   Check layers = run_checked(backend, inference.pass, session.plan().seed);
   std::vector<Snapshot> snapshots;
   snapshots.reserve(inference.outputs.size());

@@ -21,6 +21,9 @@ Metric items_per_s(std::string unit, std::int64_t items_per_call);
 // The operations of its matmuls, convolutions and attention.
 Load load_of(const Pass& pass);
 
+// The kernels that are chosen, each once, in the order of their first steps.
+std::string implementations_of(const Pass& pass);
+
 // Runs `pass` once, and on the way chooses each operation's kernel by timing it on its real inputs.
 void choose_kernels(const Session& session, const Pass& pass);
 

@@ -66,6 +66,7 @@ void measure_decode(Session& session, Case& result, Loaded& model, std::int64_t 
   const Pass rewind = model.llama.move_to(conversation, lengths.prompt);
   const Inference token = model.llama.decode(conversation);
   choose_kernels_in_context(session, token.pass, rewind);
+  result.implementation = implementations_of(token.pass);
   const measure::Work one_token = subject_for(session, token.pass).call;
   const measure::Work answer = [&] {
     launch(rewind);

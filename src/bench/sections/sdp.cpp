@@ -44,9 +44,7 @@ void measure_case(Session& session, const AttentionShape& full, Priority priorit
                        .iterations = IterationClass::heavy,
                        .energy = {.priority = priority},
                        .idle_s = kIdleS});
-    const Kernel& kernel = inference.pass.at(0).kernel();
-    one.implementation = kernel.implementation;
-    one.note = name_of(kernel.attention_mode);
+    one.note = name_of(inference.pass.at(0).kernel().attention_mode);
   };
   const Case result = session.attempt_within_watchdog(name, full.batch * full.heads, measure);
   if (!result.ok()) {

@@ -30,6 +30,7 @@ Losses measure_training(Session& session, Case& result, const ResNetShape& shape
   const auto loss = [&] { return backend.read_all(training.loss).at(0); };
 
   choose_kernels(session, step);
+  result.implementation = implementations_of(step);
   network.reset();
   Check layers = run_checked(backend, step, session.plan().seed);
   Losses losses{.first = loss()};

@@ -23,6 +23,7 @@ std::vector<Kernel> lower(const op::Gemm& gemm, Backend& backend);
 // The models' layers, by file: linear, convolution, normalization, pooling, training, attention
 // and decoder.
 std::vector<Kernel> lower(const op::Linear& linear);
+std::vector<Kernel> lower(const op::LayerNormLinear& both, Backend& backend);
 
 std::vector<Kernel> lower(const op::Conv& conv, Backend& backend);
 

@@ -3,6 +3,7 @@
 #include "bench/backends/cpu/kernels.hpp"
 #include "bench/backends/cpu/loops.hpp"
 #include "bench/backends/cpu/primitive.hpp"
+#include "bench/backends/unfused.hpp"
 
 namespace gpuscope::cpu {
 namespace {
@@ -57,6 +58,10 @@ std::vector<Kernel> lower(const op::Linear& linear) {
     kernels.push_back(with_sgemm(linear));
   }
   return kernels;
+}
+
+std::vector<Kernel> lower(const op::LayerNormLinear& both, Backend& backend) {
+  return lower_unfused(both, backend);
 }
 
 }  // namespace gpuscope::cpu

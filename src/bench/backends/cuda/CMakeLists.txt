@@ -6,6 +6,13 @@ gpuscope_add_backend(${name} ${sources})
 target_link_libraries(gpuscope-${name} PRIVATE CUDA::cublasLt CUDA::cudart_static)
 target_compile_options(gpuscope-${name} PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets;--threads=0>")
+# Hopper's own instructions are in no later card, so these kernels have that one architecture.
+file(GLOB hopper_sources CONFIGURE_DEPENDS kernels/hopper/*.cu)
+add_library(gpuscope-hopper OBJECT ${hopper_sources})
+set_target_properties(gpuscope-hopper PROPERTIES
+  CUDA_ARCHITECTURES 90a-real CUDA_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(gpuscope-hopper PRIVATE gpuscope_core CUDA::cudart_static)
+target_link_libraries(gpuscope-${name} PRIVATE gpuscope-hopper)
 # CMake leaves folders inside the project out of the search path, and a fetched toolkit is in one.
 cmake_path(GET CUDA_cublasLt_LIBRARY PARENT_PATH cublas_dir)
 set_property(TARGET gpuscope-${name} APPEND PROPERTY INSTALL_RPATH ${cublas_dir})

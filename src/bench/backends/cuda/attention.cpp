@@ -130,6 +130,12 @@ std::vector<Kernel> lower(const op::Attention& attention, Target target) {
     }
     return found;
   }
+  // Not the first, which a search takes at every length: this one runs at a few lengths only.
+  if (kernels::hopper::can_run(attention)) {
+    Kernel own = own_kernel("attention for Hopper", attention, target, 0, kernels::hopper::run);
+    own.attention_mode = AttentionMode::flash;
+    found.insert(found.begin() + 1, std::move(own));
+  }
   found.push_back(in_mode(AttentionMode::mem, attention, target).at(0));
   return found;
 }

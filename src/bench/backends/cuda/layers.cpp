@@ -8,6 +8,7 @@
 #include "bench/backends/cuda/cudnn.hpp"
 #include "bench/backends/cuda/gemm.hpp"
 #include "bench/backends/cuda/own_kernel.hpp"
+#include "bench/backends/unfused.hpp"
 
 namespace gpuscope::cuda {
 namespace {
@@ -57,6 +58,16 @@ Kernel stem(const op::Conv& conv, Target target) {
              : own_kernel("stem", conv, target, 0, kernels::convolve_stem);
 }
 
+// Puts our kernel for Hopper before the library's, where it can run.
+template <class Op>
+std::vector<Kernel> with_hopper_kernel(const std::string& name, const Op& operation, Target target,
+                                       std::vector<Kernel> others) {
+  if (kernels::hopper::can_run(operation)) {
+    others.insert(others.begin(), own_kernel(name, operation, target, 0, kernels::hopper::run));
+  }
+  return others;
+}
+
 }  // namespace
 
 void require_model_type(ElementType type, Target target) {
@@ -75,13 +86,19 @@ std::vector<Kernel> lower(const op::Linear& linear, Target target) {
   if (linear.gelu && linear.residual) {
     throw Unsupported("cuBLAS adds a residual before GELU, not after it");
   }
-  return target.cublas->lower(
+  std::vector<Kernel> library = target.cublas->lower(
       {.gemm = {precision_of(linear.type), linear.rows, linear.outputs, linear.inputs,
                 /*a_transposed=*/false, /*b_transposed=*/true},
        .bias = linear.bias,
        .gelu = linear.gelu,
        .residual = linear.residual},
       *target.backend, *target.queue);
+  return with_hopper_kernel("matmul and residual", linear, target, std::move(library));
+}
+
+std::vector<Kernel> lower(const op::LayerNormLinear& both, Target target) {
+  return with_hopper_kernel("LayerNorm and matmul", both, target,
+                            lower_unfused(both, *target.backend));
 }
 
 std::vector<Kernel> lower(const op::Conv& conv, Target target) {

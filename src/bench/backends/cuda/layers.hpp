@@ -12,6 +12,7 @@ void require_model_type(ElementType type, Target target);
 
 // layers.cpp
 std::vector<Kernel> lower(const op::Linear& linear, Target target);
+std::vector<Kernel> lower(const op::LayerNormLinear& both, Target target);
 std::vector<Kernel> lower(const op::SumRows& sum, Target target);
 std::vector<Kernel> lower(const op::BatchNorm& norm, Target target);
 std::vector<Kernel> lower(const op::BatchNormGradient& gradient, Target target);

@@ -14,12 +14,16 @@ inline constexpr int kWarpThreads = 32;
 struct Grid {
   std::int64_t blocks;
   int block_threads;
+  std::int64_t rows = 1;  // Of blocks: the grid's second dimension.
+  std::int64_t layers = 1;
+  std::size_t shared_bytes = 0;  // Beyond what the kernel declares.
 };
 
 inline cudaLaunchConfig_t launch_config(Grid grid, cudaStream_t stream) {
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(static_cast<unsigned>(grid.blocks));
+  config.gridDim = dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.rows), static_cast<unsigned>(grid.layers));
   config.blockDim = dim3(static_cast<unsigned>(grid.block_threads));
+  config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
   return config;
 }
@@ -34,8 +38,12 @@ cudaError_t launch(Grid grid, cudaStream_t stream, Arguments... arguments) {
 template <auto kKernel>
 bool compiled_for(int compute_capability) {
   cudaFuncAttributes attributes{};
-  return cudaFuncGetAttributes(&attributes, kKernel) == cudaSuccess &&
-         attributes.ptxVersion >= compute_capability;
+  if (cudaFuncGetAttributes(&attributes, kKernel) != cudaSuccess) {
+    // There is no code for this card. Clears the error, or the next launch would be blamed for it.
+    static_cast<void>(cudaGetLastError());
+    return false;
+  }
+  return attributes.ptxVersion >= compute_capability;
 }
 
 // From compute capability 9.0, a kernel's blocks may be placed while the one before it drains

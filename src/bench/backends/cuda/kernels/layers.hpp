@@ -53,6 +53,16 @@ inline constexpr std::int64_t kLongestNormRow = 8192;
 [[nodiscard]] cudaError_t run(const op::Linear& linear, const Call& call);
 [[nodiscard]] cudaError_t run(const op::NormedLinear& linear, const Call& call);
 
+// hopper/: for compute capability 9.0 alone, and for the shapes that can_run() accepts.
+namespace hopper {
+bool can_run(const op::Linear& linear);
+bool can_run(const op::LayerNormLinear& both);
+bool can_run(const op::Attention& attention);
+[[nodiscard]] cudaError_t run(const op::Linear& linear, const Call& call);
+[[nodiscard]] cudaError_t run(const op::LayerNormLinear& both, const Call& call);
+[[nodiscard]] cudaError_t run(const op::Attention& attention, const Call& call);
+}  // namespace hopper
+
 // decoder.cu
 [[nodiscard]] cudaError_t run(const op::RotateAndCache& rotate, const Call& call);
 [[nodiscard]] cudaError_t run(const op::SwiGlu& gate, const Call& call);
