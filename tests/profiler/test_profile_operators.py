@@ -396,12 +396,15 @@ def test_torchscripts_modules_are_named(gpuscope):
     assert {x["module"] for x in matmuls(diagnosis)} == {"Net.up (Linear)", "Net.down (Linear)"}
 
 
-def test_the_log_of_cublas_gives_any_programs_matmuls(gpuscope):
-    source = """
+@pytest.mark.parametrize("prepares", [False, True])
+def test_the_log_of_cublas_gives_any_programs_matmuls(gpuscope, prepares):
+    source = f"""
         import ctypes
         cublas = ctypes.CDLL("libcublasLt.so.12")
         def step():
             cublas.fake_matmul(512, 256, 128)
+            if {prepares}:  # As cuBLAS does before some kernels, from another place in its code.
+                upload(b"flag", 4)
             launch(b"nvjet_tst_gemm", 1000)  # guilty
             launch(b"other", 100)
             wait()

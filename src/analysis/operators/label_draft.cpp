@@ -37,18 +37,25 @@ void LabelDraft::assign(const ActivityIds& work,
                         const std::function<OperatorCall(std::uint32_t)>& call_of) {
   for (auto first = work.begin(); first != work.end();) {
     const OperatorCall call = call_of(*first);
+    // One call's launches may come from several places in a library, and so have several stacks.
+    // Its cost must still count once.
+    const bool has_cost = (*operations)[call.operation].kind != OperatorKind::unknown;
     const auto end = std::find_if(first + 1, work.end(), [&](std::uint32_t at) {
-      return call_of(at).operation != call.operation || call_of(at).number != call.number;
+      const OperatorCall next = call_of(at);
+      return next.number != call.number ||
+             (next.operation != call.operation && (!has_cost || next.operation == 0));
     });
     const bool has_main = !std::all_of(first, end, [&](std::uint32_t at) { return is_helper(at); });
     const auto weight = [&](std::uint32_t at) {
       return has_main && is_helper(at) ? 0 : 1 + static_cast<double>(activity(at).length_ns());
     };
     const double total = std::transform_reduce(first, end, 0.0, std::plus{}, weight);
+    const std::uint32_t operation =
+        call_of(*std::ranges::max_element(first, end, {}, weight)).operation;
     for (bool is_first = true; first != end; ++first) {
-      if (call.operation != 0) {
+      if (operation != 0) {
         const bool starts = weight(*first) > 0 && std::exchange(is_first, false);
-        labels[*first] = {call.operation, static_cast<float>(weight(*first) / total), starts, true};
+        labels[*first] = {operation, static_cast<float>(weight(*first) / total), starts, true};
       }
     }
   }
