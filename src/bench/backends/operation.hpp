@@ -94,8 +94,8 @@ using Operation =
                  op::WeightedDistance, op::Increment, op::Linear, op::SumRows, op::Conv,
                  op::BatchNorm, op::BatchNormGradient, op::NormPool, op::NormPoolGradient,
                  op::AveragePool, op::AveragePoolGradient, op::CrossEntropy, op::Sgd, op::RowNorm,
-                 op::LayerNormLinear, op::Attention, op::RotateAndCache, op::SwiGlu, op::NormedLinear, op::Embedding,
-                 op::NextToken>;
+                 op::LayerNormLinear, op::Attention, op::RotateAndCache, op::SwiGlu,
+                 op::NormedLinear, op::Embedding, op::NextToken>;
 
 struct Operands {
   static constexpr std::size_t kMoreOutputs = 3;

@@ -22,7 +22,8 @@ Load load_of(const Operation& operation) {
                    return matmuls(linear.rows * linear.inputs * linear.outputs, linear.type);
                  },
                  [&](const op::LayerNormLinear& both) {
- return matmuls(both.rows * both.inputs * both.outputs, both.type); },
+                   return matmuls(both.rows * both.inputs * both.outputs, both.type);
+                 },
                  [&](const op::NormedLinear& linear) {
                    return matmuls((linear.swiglu ? 2 : 1) * linear.inputs * linear.outputs,
                                   linear.type);

@@ -18,6 +18,8 @@ using ::testing::ThrowsMessage;
 
 constexpr std::int64_t kThorough = 8;
 
+bool is_for_hopper(const Kernel& kernel) { return kernel.implementation.ends_with("for Hopper"); }
+
 class Models : public testing::BackendTest {
  public:
   bool on_gpu() const { return backend->device().gpu.has_value(); }
@@ -79,6 +81,7 @@ TEST_P(Models, OurOwnKernelsAreRight) {
   Pass all = every_operation(network);
   for (const Pass& more :
        {build_convolution(network, {type, 3, 45, 3, 64, 7, 2}).pass,
+        build_encoder(network, {ElementType::fp16, 1, 512, /*layers=*/1}).pass,
         build_attention(network, {type, AttentionMode::mem, 1, 2, 131, 128, true}).pass}) {
     all.insert(all.end(), more.begin(), more.end());
   }
@@ -132,6 +135,67 @@ TEST_P(Models, EveryLayerOfTheEncoderIsRight) {
     Network network(*backend, 2);
     expect_every_kernel_right(build_encoder(network, {type, 3, 77, /*layers=*/2}).pass);
   }
+}
+
+TEST_P(Models, HopperHasOurKernelForEveryStepOfTheEncoderAndOtherCardsHaveALibrarys) {
+  if (!on_gpu()) {
+    GTEST_SKIP() << "the CPU has no such kernels";
+  }
+  const bool is_hopper = backend->device().gpu.value_or(GpuFacts{}).compute_capability == 90;
+  Network network(*backend, 2);
+  // It has more blocks than a card has processors.
+  const Pass pass = build_encoder(network, {ElementType::fp16, 9, 1024, /*layers=*/1}).pass;
+  for (const Step& step : pass) {
+    const auto own = std::ranges::count_if(step.choice->kernels, is_for_hopper);
+    EXPECT_EQ(own, is_hopper ? 1 : 0) << step.name;
+    EXPECT_GT(std::ssize(step.choice->kernels), own) << step.name;
+  }
+  expect_every_kernel_right(pass);
+}
+
+// A race between a kernel's warps and its copies shows in only a few passes of a hundred.
+TEST_P(Models, TheEncoderRepeatsItselfExactly) {
+  if (!on_gpu()) {
+    GTEST_SKIP() << "the CPU's kernels do not overlap";
+  }
+  Network network(*backend, 2);
+  const Inference encoder = build_encoder(network, {ElementType::fp16, 8, 1024});
+  const Tensor& output = encoder.outputs.at(0);
+  const Tensor first = backend->allocate(output.type, output.count);
+  const Tensor differences = network.state(ElementType::fp64, 1, Values::constant(0));
+  network.add("keep", op::Copy{output.count / 2}, {first}, {output});
+  const Pass keep = network.take_pass();
+  network.add("compare", op::CountDifferent{output.bytes()}, {differences}, {output, first});
+  const Pass compare = network.take_pass();
+  for (const Step& step : encoder.pass) {
+    const auto& kernels = step.choice->kernels;
+    const auto own = std::ranges::find_if(kernels, is_for_hopper);
+    step.choice->chosen =
+        own == kernels.end() ? 0 : static_cast<std::size_t>(own - kernels.begin());
+  }
+  launch(encoder.pass);
+  launch(keep);
+  measure::repeated(backend->capture([&] {
+    launch(encoder.pass);
+    launch(compare);
+  }),
+                    2000)();
+  EXPECT_EQ(read_all(differences).at(0), 0);
+}
+
+// Later keys then outweigh the first ones by more than fp16 can hold.
+TEST_P(Models, TheEncodersAttentionIsRightForLargeScores) {
+  Network network(*backend, 2);
+  const Step attention = build_encoder(network, {types().front(), 2, 512, /*layers=*/1}).pass.at(1);
+  backend->fill(attention.in.at(0), {.distribution = Distribution::normal, .seed = 1, .scale = 3});
+  expect_every_kernel_right({attention});
+}
+
+TEST_P(Models, ALinearAfterANormIsRightForRowsThatAreNotCentred) {
+  Network network(*backend, 2);
+  const Pass pass = build_encoder(network, {types().front(), 1, 200, /*layers=*/1}).pass;
+  backend->fill(network.named().at("input"), {.seed = 1, .scale = 300, .mean = 200});
+  expect_every_kernel_right({pass.at(0)});
 }
 
 TEST_P(Models, TheStemsThreePassesAreRight) {
@@ -391,6 +455,15 @@ TEST(ChoiceInContext, PassesOverKernelsThatRefuseToRun) {
   EXPECT_EQ(pass.at(0).choice->chosen, 1);
   EXPECT_EQ(pass.at(1).choice->chosen, 2);
   EXPECT_THROW(choose_by_timing_pass(card, {step_with({refusing, refusing})}, {}, 1), Unsupported);
+}
+
+TEST(Implementations, NameEachChosenKernelOnce) {
+  const auto step_with = [](std::size_t chosen) {
+    return Step{.choice = std::make_shared<Choice>(Choice{
+                    .kernels = {{.implementation = "ours"}, {.implementation = "a library's"}},
+                    .chosen = chosen})};
+  };
+  EXPECT_EQ(implementations_of({step_with(1), step_with(0), step_with(1)}), "a library's; ours");
 }
 
 TEST(SideLane, NoStepTouchesTheMemoryOfOneThatRunsBesideIt) {

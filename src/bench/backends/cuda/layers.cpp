@@ -93,11 +93,11 @@ std::vector<Kernel> lower(const op::Linear& linear, Target target) {
        .gelu = linear.gelu,
        .residual = linear.residual},
       *target.backend, *target.queue);
-  return with_hopper_kernel("matmul and residual", linear, target, std::move(library));
+  return with_hopper_kernel("matmul and residual for Hopper", linear, target, std::move(library));
 }
 
 std::vector<Kernel> lower(const op::LayerNormLinear& both, Target target) {
-  return with_hopper_kernel("LayerNorm and matmul", both, target,
+  return with_hopper_kernel("LayerNorm and matmul for Hopper", both, target,
                             lower_unfused(both, *target.backend));
 }
 

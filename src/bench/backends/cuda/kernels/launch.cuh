@@ -21,7 +21,8 @@ struct Grid {
 
 inline cudaLaunchConfig_t launch_config(Grid grid, cudaStream_t stream) {
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.rows), static_cast<unsigned>(grid.layers));
+  config.gridDim = dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.rows),
+                        static_cast<unsigned>(grid.layers));
   config.blockDim = dim3(static_cast<unsigned>(grid.block_threads));
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;

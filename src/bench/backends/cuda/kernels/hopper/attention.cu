@@ -24,6 +24,7 @@ constexpr int kTurnBarriers = 1;  // One for each warpgroup.
 
 // A round's first tile has its queries, and the others have keys and then their values.
 using Stage = WarpRows[kWarps];
+constexpr int kStepParts = kStepKeys / kWarpRows;
 constexpr int kFirstValues = kTileKeys / kWarpRows;
 
 struct Shared {
@@ -133,21 +134,22 @@ struct Softmax {
 };
 
 __device__ void start_scores(Scores& scores, const FragmentA (&queries)[kRowFragments],
-                             const WarpRows& keys) {
+                             Descriptor stage, int step) {
   begin_batch();
-  start_multiply(scores, queries[0], describe(keys));
+  start_multiply(scores, queries[0], stage.at(step * kStepParts));
 #pragma unroll
   for (int i = 1; i < kRowFragments; ++i) {
-    start_multiply_add(scores, queries[i], describe(keys, i));
+    start_multiply_add(scores, queries[i], stage.at(step * kStepParts, i));
   }
   end_batch();
 }
 
-__device__ void start_mixing(Softmax& softmax, const Weights& weights, const WarpRows* values) {
+__device__ void start_mixing(Softmax& softmax, const Weights& weights, Descriptor stage, int step) {
   begin_batch();
 #pragma unroll
   for (int i = 0; i < kStepKeys / 16; ++i) {
-    start_multiply_add</*kTransposeB=*/false>(softmax.mixed, weights[i], describe(values[i]));
+    start_multiply_add</*kTransposeB=*/false>(softmax.mixed, weights[i],
+                                              stage.at(kFirstValues + step * kStepParts + i));
   }
   end_batch();
 }
@@ -168,13 +170,12 @@ __device__ void store_result(Shared& shared, const Problem& problem, const Softm
 }
 
 __device__ void attend(Shared& shared, const Problem& problem, int round, int warp) {
-  constexpr int kSecondStep = kStepKeys / kWarpRows;
   auto& pipeline = shared.pipeline;
   const int group = warp / kGroupWarps;
   int tile = round * (problem.key_tiles + 1);
   const int last_tile = tile + problem.key_tiles;
   const auto look_ahead = [&] {
-    if (threadIdx.x == 0) {
+    if (warp == 0 && is_elected()) {
       start_tile(shared, problem, tile + kTilesAhead);
     }
     __syncwarp();
@@ -186,40 +187,38 @@ __device__ void attend(Shared& shared, const Problem& problem, int round, int wa
   for (int i = 0; i < kRowFragments; ++i) {
     queries[i] = load_fragment(own_queries, i);
   }
+  fence_before_copies();
   pipeline.release(tile++);
 
   Softmax softmax;
   Scores scores;
   Weights weights;
-  // One turn scores a step's keys, and mixes the values of the step before, if there was one.
-  const auto take_turn = [&](const WarpRows& keys, const WarpRows* values, bool is_first,
-                             bool starts_copy) {
+  // One turn scores the keys of a tile's step, and mixes the values of the step before that.
+  const auto take_turn = [&](Descriptor stage, int step, Descriptor before, bool is_first) {
     wait_at(kTurnBarriers + group);
-    start_scores(scores, queries, keys);
+    start_scores(scores, queries, stage, step);
     if (!is_first) {
-      start_mixing(softmax, weights, values);
+      start_mixing(softmax, weights, before, 1 - step);
     }
     arrive_at(kTurnBarriers + (group + 1) % kGroups);
-    if (starts_copy) {
-      look_ahead();
-    }
     await_batches<0>();
     softmax.add(weights, scores, problem.scale, is_first);
   };
-  const WarpRows* stage = pipeline.await(tile);
-  take_turn(stage[0], nullptr, true, false);
+  look_ahead();
+  Descriptor stage(pipeline.await(tile));
+  take_turn(stage, 0, stage, true);
+  take_turn(stage, 1, stage, false);
 #pragma unroll 1
-  while (true) {
-    take_turn(stage[kSecondStep], stage + kFirstValues, false, true);
-    if (tile == last_tile) {
-      break;
-    }
-    const WarpRows* const next = pipeline.await(tile + 1);
-    take_turn(next[0], stage + kFirstValues + kSecondStep, false, false);
-    pipeline.release(tile++);
-    stage = next;
+  while (tile < last_tile) {
+    ++tile;
+    look_ahead();
+    const Descriptor before = stage;
+    stage = Descriptor(pipeline.await(tile));
+    take_turn(stage, 0, before, false);
+    pipeline.release(tile - 1);
+    take_turn(stage, 1, stage, false);
   }
-  start_mixing(softmax, weights, stage + kFirstValues + kSecondStep);
+  start_mixing(softmax, weights, stage, 1);
   await_batches<0>();
   fence(softmax.mixed);
   pipeline.release(tile);
@@ -230,8 +229,10 @@ __global__ void __launch_bounds__(kGroups* kGroupThreads, 1)
     attention_kernel(const __grid_constant__ Problem problem) {
   auto& shared = shared_memory<Shared>();
   shared.pipeline.reset();
-  if (threadIdx.x == 0) {
-    for (const CUtensorMap* map : {&problem.queries, &problem.keys, &problem.values, &problem.out}) {
+  const int warp = warp_index();
+  if (warp == 0 && is_elected()) {
+    for (const CUtensorMap* map :
+         {&problem.queries, &problem.keys, &problem.values, &problem.out}) {
       prefetch_map(*map);
     }
     // The other threads touch nothing before a tile has arrived.
@@ -240,7 +241,6 @@ __global__ void __launch_bounds__(kGroups* kGroupThreads, 1)
       start_tile(shared, problem, tile);
     }
   }
-  const int warp = warp_index();
   if (warp / kGroupWarps == kGroups - 1) {
     arrive_at(kTurnBarriers);
   }
@@ -267,7 +267,8 @@ bool can_run(const op::Attention& attention) {
   return attention.type == ElementType::fp16 && attention.head_dim == kHead &&
          attention.mask == op::Mask::none && attention.heads == attention.key_heads &&
          attention.queries % (std::int64_t{kRounds} * kRoundQueries) == 0 &&
-         attention.keys % kTileKeys == 0 && std::max(attention.batch, attention.heads) <= kMostInAGrid &&
+         attention.keys % kTileKeys == 0 &&
+         std::max(attention.batch, attention.heads) <= kMostInAGrid &&
          is_matrix(attention.query_strides, attention.queries) &&
          is_matrix(attention.key_strides, attention.keys) &&
          is_matrix(attention.out_strides, attention.queries) && compiled_for<attention_kernel>(90);
@@ -281,10 +282,14 @@ cudaError_t run(const op::Attention& attention, const Call& call) {
   Problem problem{.key_tiles = static_cast<int>(attention.keys / kTileKeys),
                   .scale = std::numbers::log2e_v<float> / std::sqrt(float{kHead})};
   const cudaError_t status = first_failure(
-      {map_rows(problem.queries, matrix(operands.in[0], attention.queries, attention.query_strides), kRoundQueries),
-       map_rows(problem.keys, matrix(operands.in[1], attention.keys, attention.key_strides), kTileKeys),
-       map_rows(problem.values, matrix(operands.in[2], attention.keys, attention.key_strides), kTileKeys),
-       map_rows(problem.out, matrix(operands.out, attention.queries, attention.out_strides), kWarpRows)});
+      {map_rows(problem.queries, matrix(operands.in[0], attention.queries, attention.query_strides),
+                kRoundQueries),
+       map_rows(problem.keys, matrix(operands.in[1], attention.keys, attention.key_strides),
+                kTileKeys),
+       map_rows(problem.values, matrix(operands.in[2], attention.keys, attention.key_strides),
+                kTileKeys),
+       map_rows(problem.out, matrix(operands.out, attention.queries, attention.out_strides),
+                kWarpRows)});
   const Grid grid{.blocks = attention.queries / kRounds / kRoundQueries,
                   .block_threads = kGroups * kGroupThreads,
                   .rows = attention.heads,

@@ -3,7 +3,8 @@
 
 // LayerNorm of rows of 512 values, and the Linear after it. Such rows fit a warpgroup's registers,
 // so it norms them there, and only the weights pass by. A block has 128 rows and every second tile
-// of 128 outputs. Its warpgroups take turns: one multiplies while the other applies GELU and stores.
+// of 128 outputs. Its warpgroups take turns: one multiplies while the other applies GELU and
+// stores.
 namespace gpuscope::cuda::kernels::hopper {
 namespace {
 
@@ -167,6 +168,7 @@ __device__ void load_normed_rows(FragmentA (&x)[kFragments], Shared& shared, int
     for (int i = 0; i < kTileFragments; ++i) {
       parts[i % 2].add(x[part * kTileFragments + i]);
     }
+    fence_before_copies();
     shared.pipeline.release(tile);
   }
   const auto scale_of = [&](int lower) {
@@ -180,7 +182,8 @@ __device__ void load_normed_rows(FragmentA (&x)[kFragments], Shared& shared, int
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       unsigned& word = x[fragment].words[i];
-      word = as_word(__hfma2(scales[i % 2](as_pair(word)), affine.scale[i / 2], affine.shift[i / 2]));
+      word =
+          as_word(__hfma2(scales[i % 2](as_pair(word)), affine.scale[i / 2], affine.shift[i / 2]));
     }
     fence(x[fragment]);
   }
@@ -202,11 +205,11 @@ __device__ void multiply_in_turn(Sums (&sums)[kColumns / 8], const FragmentA (&x
   }
 #pragma unroll
   for (int part = 0; part < kTilesPerTurn; ++part) {
-    const Stage& weights = shared.pipeline.await(first + part);
+    const Descriptor weights(shared.pipeline.await(first + part));
     begin_batch();
 #pragma unroll
     for (int step = 0; step < 4; ++step) {
-      start_multiply_add(sums, x[4 * part + step], describe(weights[0], step));
+      start_multiply_add(sums, x[4 * part + step], weights.at(0, step));
     }
     end_batch();
     if (part + 1 == kTilesPerTurn && (group == 0 || turn + 1 < turns)) {
@@ -276,7 +279,7 @@ __global__ void __launch_bounds__((kGroups + 1) * kGroupThreads, 1)
     multiply_rows<kGelu>(shared, problem, warp);
   } else {
     give_up_registers();
-    if (threadIdx.x == kWarps * kWarpThreads) {
+    if (warp == kWarps && is_elected()) {
       copy_operands(shared, problem);
     }
   }
@@ -286,7 +289,8 @@ __global__ void __launch_bounds__((kGroups + 1) * kGroupThreads, 1)
 
 bool can_run(const op::LayerNormLinear& both) {
   return both.type == ElementType::fp16 && both.inputs == kWidth &&
-         both.outputs % (kParts * kColumns) == 0 && both.outputs / (kParts * kColumns) <= kMostTurns &&
+         both.outputs % (kParts * kColumns) == 0 &&
+         both.outputs / (kParts * kColumns) <= kMostTurns &&
          compiled_for<layer_norm_linear_kernel<false>>(90);
 }
 
@@ -305,8 +309,9 @@ cudaError_t run(const op::LayerNormLinear& both, const Call& call) {
   }
   const Grid grid{divide_up(both.rows, std::int64_t{kGroups} * kGroupRows) * kParts,
                   (kGroups + 1) * kGroupThreads};
-  return both.gelu ? launch_with<layer_norm_linear_kernel<true>, Shared>(grid, call.stream, problem)
-                   : launch_with<layer_norm_linear_kernel<false>, Shared>(grid, call.stream, problem);
+  return both.gelu
+             ? launch_with<layer_norm_linear_kernel<true>, Shared>(grid, call.stream, problem)
+             : launch_with<layer_norm_linear_kernel<false>, Shared>(grid, call.stream, problem);
 }
 
 }  // namespace gpuscope::cuda::kernels::hopper

@@ -85,11 +85,12 @@ __device__ void multiply_rows(Shared& pipeline, const Problem& problem, int warp
 #pragma unroll 1
   for (int tile = 0; tile < problem.tiles; ++tile) {
     const Stage& stage = pipeline.await(tile);
+    const Descriptor x(&stage.x[group * kGroupWarps]);
+    const Descriptor weights(stage.weights);
     begin_batch();
 #pragma unroll
     for (int step = 0; step < kRowFragments; ++step) {
-      start_multiply_add(sums, describe(stage.x[group * kGroupWarps], step),
-                         describe(stage.weights[0], step));
+      start_multiply_add(sums, x.at(0, step), weights.at(0, step));
     }
     end_batch();
     await_batches<1>();
@@ -133,7 +134,7 @@ __global__ void __launch_bounds__((kGroups + 1) * kGroupThreads, 1)
     multiply_rows(pipeline, problem, warp);
   } else {
     give_up_registers();
-    if (threadIdx.x == kWarps * kWarpThreads) {
+    if (warp == kWarps && is_elected()) {
       copy_operands(pipeline, problem);
     }
   }

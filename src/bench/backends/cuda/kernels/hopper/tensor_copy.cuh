@@ -64,17 +64,24 @@ __device__ inline void load_rows(WarpRows* to, const CUtensorMap& map, int row, 
       : "memory");
 }
 
+// Orders this thread's loads and stores of shared memory before what the copy engine does next. A
+// barrier alone does not.
+__device__ inline void fence_before_copies() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 // By a whole warp, of rows that it has written. The map's tiles have kWarpRows.
 template <class RowsOf>
 __device__ void store_rows(const CUtensorMap& map, int row, int column, int tiles,
                            const RowsOf& rows_of) {
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  fence_before_copies();
   __syncwarp();
-  if (lane_index() == 0) {
+  if (is_elected()) {
     for (int tile = 0; tile < tiles; ++tile) {
-      asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
-                   "r"(column + tile * kRowValues), "r"(row), "r"(shared_address(rows_of(tile)))
-                   : "memory");
+      asm volatile(
+          "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
+          "r"(column + tile * kRowValues), "r"(row), "r"(shared_address(rows_of(tile)))
+          : "memory");
     }
     asm volatile("cp.async.bulk.commit_group;");
   }
@@ -82,7 +89,7 @@ __device__ void store_rows(const CUtensorMap& map, int row, int column, int tile
 
 // After this the warp may write those rows again, or end.
 __device__ inline void await_stores() {
-  if (lane_index() == 0) {
+  if (is_elected()) {
     asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
   }
   __syncwarp();
@@ -111,14 +118,15 @@ class Pipeline {
     full_[tile % kStages].arrive_and_expect(bytes);
   }
 
-  // Every multiplying warp awaits and releases every tile, whether it reads it or not.
+  // Every multiplying warp awaits and releases every tile, whether it reads it or not. If it has
+  // loaded from the tile itself, it calls fence_before_copies() first.
   __device__ Stage& await(unsigned tile) {
     full_[tile % kStages].wait(tile / kStages);
     return stage(tile);
   }
   __device__ void release(unsigned tile) {
     __syncwarp();
-    if (lane_index() == 0) {
+    if (is_elected()) {
       free_[tile % kStages].arrive();
     }
   }
@@ -135,9 +143,7 @@ cudaError_t launch_with(Grid grid, cudaStream_t stream, const Problem& problem) 
   grid.shared_bytes = sizeof(Shared);
   const cudaError_t status =
       cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Shared));
-  return status == cudaSuccess
-             ? launch_early<kKernel>(grid, stream, problem)
-             : status;
+  return status == cudaSuccess ? launch_early<kKernel>(grid, stream, problem) : status;
 }
 
 template <class Shared>

@@ -41,14 +41,25 @@ __device__ inline unsigned rounded_word(float first, float second) {
   return as_word(__floats2half2_rn(first, second));
 }
 
-// Names the matrix that starts at a fragment of `rows`, and goes on through the rows after them.
-__device__ inline std::uint64_t describe(const WarpRows& rows, int fragment = 0) {
-  constexpr std::uint64_t kSwizzledBy128Bytes = 1ULL << 62U;
-  constexpr std::uint64_t kWordsInEightRows = std::uint64_t{8} * kRowWords;
-  constexpr std::uint64_t kLayout =
-      kSwizzledBy128Bytes | kWordsInEightRows << 32U | kWordsInEightRows << 16U;
-  return (kLayout | (shared_address(&rows) >> 4U & 0x3FFFU)) + 2ULL * fragment;
-}
+// Names matrices in some WarpRows to the tensor cores. It is made once for many instructions, which
+// then only add a constant.
+class Descriptor {
+ public:
+  __device__ explicit Descriptor(const WarpRows* rows)
+      : word_(shared_address(rows) / 16 % kWords) {}
+
+  // The matrix that starts at a fragment of `rows[index]`, and goes on through the rows after them.
+  __device__ std::uint64_t at(int index, int fragment = 0) const {
+    constexpr std::uint64_t kSwizzledBy128Bytes = 1ULL << 62U;
+    constexpr std::uint64_t kEightRows = std::uint64_t{8} * kRowWords;
+    return kSwizzledBy128Bytes | kEightRows << 32U |
+           (word_ + index * kWarpRows * kRowWords + 2 * fragment);
+  }
+
+ private:
+  static constexpr unsigned kWords = 1U << 14U;
+  unsigned word_;
+};
 
 // The word that this lane names when its warp moves a fragment.
 __device__ inline const uint4* word_of(const WarpRows& rows, int fragment) {
@@ -80,6 +91,14 @@ __device__ inline void store_fragment(WarpRows& rows, int fragment, const Fragme
                    shared_address(word_of(rows, fragment))),
                "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3])
                : "memory");
+}
+
+// True in one lane. Unlike a test of the lane's index, it lets the compiler keep what follows in
+// the warp's common registers, where the copy engine and the tensor cores take their operands.
+__device__ inline bool is_elected() {
+  unsigned elected = 0;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected != 0;
 }
 
 // In a block of three warpgroups, one that only starts copies hands its registers to the others.
@@ -118,16 +137,18 @@ __device__ void fence(Sums (&sums)[kCount]) {
 #define GPUSCOPE_SUMS_1(use, i) \
   use(sums[i].values[0]), use(sums[i].values[1]), use(sums[i].values[2]), use(sums[i].values[3])
 #define GPUSCOPE_SUMS_2(use, i) GPUSCOPE_SUMS_1(use, i), GPUSCOPE_SUMS_1(use, (i) + 1)
-#define GPUSCOPE_SUMS_8(use, i) \
-  GPUSCOPE_SUMS_2(use, i), GPUSCOPE_SUMS_2(use, (i) + 2), GPUSCOPE_SUMS_2(use, (i) + 4), GPUSCOPE_SUMS_2(use, (i) + 6)
+#define GPUSCOPE_SUMS_8(use, i)                                                          \
+  GPUSCOPE_SUMS_2(use, i), GPUSCOPE_SUMS_2(use, (i) + 2), GPUSCOPE_SUMS_2(use, (i) + 4), \
+      GPUSCOPE_SUMS_2(use, (i) + 6)
 #define GPUSCOPE_SUMS_16(i) GPUSCOPE_SUMS_8("+f", i), GPUSCOPE_SUMS_8("+f", (i) + 8)
 #define GPUSCOPE_A_AND_B "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "l"(b)
 // The ten operands whose numbers start with `tens`.
-#define GPUSCOPE_TEN(tens)                                                                   \
-  "%" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens \
-  "7, %" #tens "8, %" #tens "9, "
-#define GPUSCOPE_WGMMA(columns) \
-  "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" GPUSCOPE_TEN() GPUSCOPE_TEN(1) GPUSCOPE_TEN(2)
+#define GPUSCOPE_TEN(tens)                                                                \
+  "%" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens \
+  "6, %" #tens "7, %" #tens "8, %" #tens "9, "
+#define GPUSCOPE_WGMMA(columns)                                                                   \
+  "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" GPUSCOPE_TEN() GPUSCOPE_TEN(1) \
+      GPUSCOPE_TEN(2)
 #define GPUSCOPE_WGMMA_64 GPUSCOPE_WGMMA(64) "%30, %31}, {%32, %33, %34, %35}, %36, "
 
 // Each starts sums += A × Bᵀ, for 16 values of their rows. First 64 columns, with A in registers;
@@ -146,8 +167,8 @@ __device__ inline void start_multiply(Sums (&sums)[8], const FragmentA& a, std::
 
 // 128 columns, with A in registers.
 __device__ inline void start_multiply_add(Sums (&sums)[16], const FragmentA& a, std::uint64_t b) {
-  asm volatile(GPUSCOPE_WGMMA(128) GPUSCOPE_TEN(3) GPUSCOPE_TEN(4) GPUSCOPE_TEN(5)
-               "%60, %61, %62, %63}, {%64, %65, %66, %67}, %68, 1, 1, 1, 0;"
+  asm volatile(GPUSCOPE_WGMMA(128) GPUSCOPE_TEN(3) GPUSCOPE_TEN(4)
+                   GPUSCOPE_TEN(5) "%60, %61, %62, %63}, {%64, %65, %66, %67}, %68, 1, 1, 1, 0;"
                : GPUSCOPE_SUMS_16(0)
                : GPUSCOPE_A_AND_B);
 }
