@@ -14,6 +14,7 @@ namespace {
 constexpr int kHead = kRowValues;
 constexpr int kGroups = 4;
 constexpr int kWarps = kGroups * kGroupWarps;
+constexpr int kThreads = kGroups * kGroupThreads;
 constexpr int kRoundQueries = kGroups * kGroupRows;
 constexpr int kRounds = 2;  // Of a block. The second's start overlaps the first's end.
 constexpr int kStepKeys = 64;
@@ -107,7 +108,7 @@ struct Softmax {
     float sums[2]{-0.F, -0.F};
 #pragma unroll
     for (int i = 0; i < kStepKeys / 16; ++i) {
-      weights[i] = fragment_from(&scores[2 * i], [&](float2 score, int word) {
+      weights[i] = fragment_from(scores, i, [&](float2 score, int word) {
         const float2 weight{power_of_two(fmaf(score.x, scale, -offset[word % 2])),
                             power_of_two(fmaf(score.y, scale, -offset[word % 2]))};
         sums[word % 2] += weight.x + weight.y;
@@ -123,7 +124,7 @@ struct Softmax {
     fence(scores);
     fence(mixed);
     float2 sums = is_first ? float2{INFINITY, INFINITY} : weigh(weights, scores, scale);
-    if (is_first || __any_sync(~0U, sums.x + sums.y > kLargestWeight) != 0) {
+    if (is_first || __any_sync(~0U, sums.x + sums.y > kLargestWeight ? 1 : 0) != 0) {
       raise_offset(scores, scale);
       sums = weigh(weights, scores, scale);
     }
@@ -160,8 +161,7 @@ __device__ void store_result(Shared& shared, const Problem& problem, const Softm
   await_stores();
 #pragma unroll
   for (int i = 0; i < kRowFragments; ++i) {
-    store_fragment(shared.out[warp], i,
-                   fragment_from(&softmax.mixed[2 * i], [&](float2 y, int word) {
+    store_fragment(shared.out[warp], i, fragment_from(softmax.mixed, i, [&](float2 y, int word) {
                      return float2{y.x * shares[word % 2], y.y * shares[word % 2]};
                    }));
   }
@@ -225,7 +225,7 @@ __device__ void attend(Shared& shared, const Problem& problem, int round, int wa
   store_result(shared, problem, softmax, round, warp);
 }
 
-__global__ void __launch_bounds__(kGroups* kGroupThreads, 1)
+__global__ void __launch_bounds__(kThreads, 1)
     attention_kernel(const __grid_constant__ Problem problem) {
   auto& shared = shared_memory<Shared>();
   shared.pipeline.reset();
@@ -291,7 +291,7 @@ cudaError_t run(const op::Attention& attention, const Call& call) {
        map_rows(problem.out, matrix(operands.out, attention.queries, attention.out_strides),
                 kWarpRows)});
   const Grid grid{.blocks = attention.queries / kRounds / kRoundQueries,
-                  .block_threads = kGroups * kGroupThreads,
+                  .block_threads = kThreads,
                   .rows = attention.heads,
                   .layers = attention.batch};
   return status == cudaSuccess ? launch_with<attention_kernel, Shared>(grid, call.stream, problem)

@@ -12,8 +12,10 @@ constexpr int kWidth = 512;
 constexpr int kFragments = kWidth / 16;
 constexpr int kGroups = 2;  // That multiply. A third starts the copies.
 constexpr int kWarps = kGroups * kGroupWarps;
+constexpr int kThreads = (kGroups + 1) * kGroupThreads;
 constexpr int kColumns = 128;  // Of a turn.
 constexpr int kParts = 2;
+constexpr int kTurnOutputs = kParts * kColumns;  // Of all parts together.
 constexpr int kMostTurns = 8;
 constexpr int kStages = 11;
 
@@ -73,7 +75,8 @@ __device__ void copy_operands(Shared& shared, const Problem& problem) {
   for (int tile = 0; tile < kRowTiles; ++tile) {
     pipeline.reserve(tile);
     for (int half = 0; half < 2; ++half) {
-      load_rows(&pipeline.stage(tile)[half * kGroupWarps], problem.x,
+      const int first = half * kGroupWarps;
+      load_rows(&pipeline.stage(tile)[first], problem.x,
                 first_row() + tile / kGroupTiles * kGroupRows,
                 (tile % kGroupTiles * 2 + half) * kRowValues, pipeline.arrival(tile));
     }
@@ -113,12 +116,12 @@ class RowSums {
     multiply_add<__half>(products_[1], x, {x.words[1], x.words[3]});
   }
 
-  __device__ float sum(int lower) const { return sums_.values[2 * lower]; }
+  __device__ float sum(int lower) const { return pair_of(sums_, lower).x; }
 
   __device__ float squares(int lower) const {
     const int row = lane_index() / 4;
-    const float* const pair = &products_[lower].values[2 * lower];
-    return __shfl_sync(~0U, row % 2 == 0 ? pair[0] : pair[1], 4 * row + row / 2);
+    const float2 pair = pair_of(products_[lower], lower);
+    return __shfl_sync(~0U, row % 2 == 0 ? pair.x : pair.y, 4 * row + row / 2);
   }
 
  private:
@@ -136,7 +139,7 @@ struct RowScale {
     offset = __float2half2_rn(-mean * factor);
   }
 
-  __device__ __half2 operator()(__half2 x) const {
+  __device__ __half2 operator()(const __half2& x) const {
     return __hfma2(x, high, __hfma2(x, low, offset));
   }
 
@@ -190,6 +193,7 @@ __device__ void load_normed_rows(FragmentA (&x)[kFragments], Shared& shared, int
 }
 
 __device__ float fast_gelu(float x) {
+  // NOLINTNEXTLINE(misc-const-correctness): the assembly writes it.
   float tanh = x * fmaf(x * x, 0.0356774081F, 0.7978845608F);
   asm("tanh.approx.f32 %0, %0;" : "+f"(tanh));
   return fmaf(0.5F * x, tanh, 0.5F * x);
@@ -257,7 +261,7 @@ __device__ void multiply_rows(Shared& shared, const Problem& problem, int warp) 
 #pragma unroll
     for (int i = 0; i < kColumns / 16; ++i) {
       store_fragment(shared.out[warp][i / kRowFragments], i % kRowFragments,
-                     fragment_from(&sums[2 * i], [](float2 y, int /*word*/) {
+                     fragment_from(sums, i, [](float2 y, int /*word*/) {
                        return kGelu ? float2{fast_gelu(y.x), fast_gelu(y.y)} : y;
                      }));
       start_from_bias(turn + 1, 2 * i);
@@ -270,7 +274,7 @@ __device__ void multiply_rows(Shared& shared, const Problem& problem, int warp) 
 }
 
 template <bool kGelu>
-__global__ void __launch_bounds__((kGroups + 1) * kGroupThreads, 1)
+__global__ void __launch_bounds__(kThreads, 1)
     layer_norm_linear_kernel(const __grid_constant__ Problem problem) {
   auto& shared = shared_memory<Shared>();
   shared.pipeline.reset();
@@ -289,8 +293,7 @@ __global__ void __launch_bounds__((kGroups + 1) * kGroupThreads, 1)
 
 bool can_run(const op::LayerNormLinear& both) {
   return both.type == ElementType::fp16 && both.inputs == kWidth &&
-         both.outputs % (kParts * kColumns) == 0 &&
-         both.outputs / (kParts * kColumns) <= kMostTurns &&
+         both.outputs % kTurnOutputs == 0 && both.outputs / kTurnOutputs <= kMostTurns &&
          compiled_for<layer_norm_linear_kernel<false>>(90);
 }
 
@@ -299,7 +302,7 @@ cudaError_t run(const op::LayerNormLinear& both, const Call& call) {
   Problem problem{.bias = static_cast<const __half2*>(operands.in[2]),
                   .scale = static_cast<const __half2*>(operands.in[3]),
                   .shift = static_cast<const __half2*>(operands.in[4]),
-                  .turns = static_cast<int>(both.outputs) / (kParts * kColumns)};
+                  .turns = static_cast<int>(both.outputs) / kTurnOutputs};
   const cudaError_t status =
       first_failure({map_rows(problem.x, {operands.in[0], both.rows, kWidth}, kGroupRows),
                      map_rows(problem.weights, {operands.in[1], both.outputs, kWidth}, kColumns),
@@ -307,8 +310,7 @@ cudaError_t run(const op::LayerNormLinear& both, const Call& call) {
   if (status != cudaSuccess) {
     return status;
   }
-  const Grid grid{divide_up(both.rows, std::int64_t{kGroups} * kGroupRows) * kParts,
-                  (kGroups + 1) * kGroupThreads};
+  const Grid grid{divide_up(both.rows, std::int64_t{kGroups} * kGroupRows) * kParts, kThreads};
   return both.gelu
              ? launch_with<layer_norm_linear_kernel<true>, Shared>(grid, call.stream, problem)
              : launch_with<layer_norm_linear_kernel<false>, Shared>(grid, call.stream, problem);

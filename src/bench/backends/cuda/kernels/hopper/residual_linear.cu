@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kGroups = 2;  // That multiply. A third starts the copies.
 constexpr int kWarps = kGroups * kGroupWarps;
+constexpr int kThreads = (kGroups + 1) * kGroupThreads;
 constexpr int kColumns = 256;
 constexpr int kColumnTiles = kColumns / kRowValues;
 constexpr int kStages = 4;
@@ -16,7 +17,7 @@ constexpr int kStages = 4;
 // were, and the result leaves from there.
 struct Stage {
   WarpRows weights[kColumns / kWarpRows];
-  WarpRows x[kWarps];
+  WarpRows x[kGroups][kGroupWarps];
 
   __device__ WarpRows& residual(int column_tile, int warp = 0) {
     return weights[column_tile * kGroupWarps + warp % kGroupWarps];
@@ -57,7 +58,7 @@ __device__ void copy_operands(Shared& pipeline, const Problem& problem) {
     if (tile >= kStages) {
       start_weights(tile);
     }
-    load_rows(pipeline.stage(tile).x, problem.x, row, tile * kRowValues, pipeline.arrival(tile));
+    load_rows(pipeline.stage(tile).x[0], problem.x, row, tile * kRowValues, pipeline.arrival(tile));
   }
   for (int group = 0; group < kGroups; ++group) {
     const int tile = problem.tiles + group;
@@ -85,7 +86,7 @@ __device__ void multiply_rows(Shared& pipeline, const Problem& problem, int warp
 #pragma unroll 1
   for (int tile = 0; tile < problem.tiles; ++tile) {
     const Stage& stage = pipeline.await(tile);
-    const Descriptor x(&stage.x[group * kGroupWarps]);
+    const Descriptor x(stage.x[group]);
     const Descriptor weights(stage.weights);
     begin_batch();
 #pragma unroll
@@ -111,7 +112,7 @@ __device__ void multiply_rows(Shared& pipeline, const Problem& problem, int warp
 #pragma unroll
     for (int i = first_tile * kRowFragments; i < (first_tile + tiles) * kRowFragments; ++i) {
       store_fragment(own.residual(i / kRowFragments, warp), i % kRowFragments,
-                     fragment_from(&sums[2 * i], [&](float2 y, int word) {
+                     fragment_from(sums, i, [&](float2 y, int word) {
                        const float2 more = __half22float2(as_pair(residual[i].words[word]));
                        return float2{y.x + more.x, y.y + more.y};
                      }));
@@ -125,7 +126,7 @@ __device__ void multiply_rows(Shared& pipeline, const Problem& problem, int warp
   await_stores();
 }
 
-__global__ void __launch_bounds__((kGroups + 1) * kGroupThreads, 1)
+__global__ void __launch_bounds__(kThreads, 1)
     residual_linear_kernel(const __grid_constant__ Problem problem) {
   auto& pipeline = shared_memory<Shared>();
   pipeline.reset();
@@ -159,7 +160,7 @@ cudaError_t run(const op::Linear& linear, const Call& call) {
        map_rows(problem.weights, {operands.in[1], linear.outputs, linear.inputs}, kColumns),
        map_rows(problem.residual, {operands.in[3], linear.rows, linear.outputs}, kGroupRows),
        map_rows(problem.out, {operands.out, linear.rows, linear.outputs}, kWarpRows)});
-  const Grid grid{divide_up(linear.rows, kRows) * problem.parts, (kGroups + 1) * kGroupThreads};
+  const Grid grid{divide_up(linear.rows, kRows) * problem.parts, kThreads};
   return status == cudaSuccess
              ? launch_with<residual_linear_kernel, Shared>(grid, call.stream, problem)
              : status;

@@ -8,9 +8,9 @@
 namespace gpuscope::cuda::kernels::hopper {
 
 struct Matrix {
-  const void* values;
-  std::int64_t rows;
-  std::int64_t columns;
+  const void* values = nullptr;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
   std::int64_t row_stride = columns;
 };
 
@@ -20,6 +20,7 @@ struct Matrix {
 
 // NOLINTBEGIN(misc-unused-parameters, misc-const-correctness): only the assembly uses them.
 // Counts arrivals, and the bytes of copies. Its phases alternate.
+// NOLINTBEGIN(readability-make-member-function-const, bugprone-infinite-loop): the assembly writes.
 class Barrier {
  public:
   __device__ void reset(int arrivals) {
@@ -50,6 +51,7 @@ class Barrier {
  private:
   std::uint64_t state_;
 };
+// NOLINTEND(readability-make-member-function-const, bugprone-infinite-loop)
 
 __device__ inline void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));

@@ -71,15 +71,19 @@ __device__ inline FragmentA load_fragment(const WarpRows& rows, int fragment) {
   return load_matrices<false>(word_of(rows, fragment));
 }
 
-// Two neighbouring Sums as a fragment in fp16. `finish` takes a pair of values, and the number of
+// A lane's two values in its upper (0) or its lower (1) row.
+__device__ inline float2 pair_of(const Sums& sums, int row) {
+  return row == 0 ? float2{sums.values[0], sums.values[1]} : float2{sums.values[2], sums.values[3]};
+}
+
+// Fragment `index` of some sums, in fp16. `finish` takes a pair of values, and the number of
 // their word: its lowest bit tells the lower row from the upper.
 template <class Finish>
-__device__ FragmentA fragment_from(const Sums* sums, const Finish& finish) {
+__device__ FragmentA fragment_from(const Sums* sums, int index, const Finish& finish) {
   FragmentA fragment{};
 #pragma unroll
   for (int word = 0; word < 4; ++word) {
-    const float* const pair = &sums[word / 2].values[word % 2 * 2];
-    const float2 finished = finish(float2{pair[0], pair[1]}, word);
+    const float2 finished = finish(pair_of(sums[2 * index + word / 2], word % 2), word);
     fragment.words[word] = rounded_word(finished.x, finished.y);
   }
   return fragment;
@@ -134,6 +138,7 @@ __device__ void fence(Sums (&sums)[kCount]) {
   }
 }
 
+// NOLINTBEGIN(cppcoreguidelines-macro-usage): assembly names each of its operands.
 #define GPUSCOPE_SUMS_1(use, i) \
   use(sums[i].values[0]), use(sums[i].values[1]), use(sums[i].values[2]), use(sums[i].values[3])
 #define GPUSCOPE_SUMS_2(use, i) GPUSCOPE_SUMS_1(use, i), GPUSCOPE_SUMS_1(use, (i) + 1)
@@ -150,6 +155,7 @@ __device__ void fence(Sums (&sums)[kCount]) {
   "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" GPUSCOPE_TEN() GPUSCOPE_TEN(1) \
       GPUSCOPE_TEN(2)
 #define GPUSCOPE_WGMMA_64 GPUSCOPE_WGMMA(64) "%30, %31}, {%32, %33, %34, %35}, %36, "
+// NOLINTEND(cppcoreguidelines-macro-usage)
 
 // Each starts sums += A × Bᵀ, for 16 values of their rows. First 64 columns, with A in registers;
 // this one can also take B as it is.
