@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -40,7 +39,8 @@ Watcher::Watcher(recording::Settings settings, const std::vector<std::string>& c
       reader_([this](const recording::Record& record) { note(record); }),
       card_users_(&card_users),
       hang_watch_(&hang_watch),
-      on_name_(std::move(on_name)) {
+      on_name_(std::move(on_name)),
+      marked_(10 * kSecondNs / hang_watch.divisor()) {
   const std::string first_line =
       fmt::format("{}{}", output::kRecordingMark, recording::kVersionLine);
   writer_.add(
@@ -61,6 +61,7 @@ Watcher::Watcher(recording::Settings settings, const std::vector<std::string>& c
 
 void Watcher::note(const recording::Record& record) {
   hang_watch_->read(record);
+  marked_.read(record);
   if (record.kind == Kind::name && on_name_) {
     on_name_(record.text);
   }
@@ -69,14 +70,9 @@ void Watcher::note(const recording::Record& record) {
     with_cuda_.insert(record.process);
     awaited_.insert(record.process);
     stopped_.erase(record.process);
-    if (record[1] > 0) {
-      ranks_[record.process] = record[1] - 1;
-    }
     next_census_ns_ = 0;
   } else if (record.kind == Kind::stop) {
     stopped_.insert(record.process);
-  } else if (record.kind == Kind::marked) {
-    marked_.insert(record.process);
   } else if (record.kind == Kind::device && record.words().size() > 1) {
     used_cards_.insert(record.words()[1]);
   } else if (record.kind == Kind::name && record.text.starts_with('/') &&
@@ -141,41 +137,15 @@ void Watcher::end_recorders() { ::flock(file_.get(), LOCK_UN); }
 
 bool Watcher::has_seen_mark() {
   catch_up();
-  return !marked_.empty();
+  return marked_.has_begun();
 }
 
-std::vector<std::int64_t> Watcher::unmarked_ranks() const {
-  std::set<std::int64_t> left;
-  for (const auto& [process, rank] : ranks_) {
-    if (!stopped_.contains(process)) {
-      left.insert(rank);
-    }
-  }
-  // A rank's workers inherit its number.
-  for (const auto& [process, rank] : ranks_) {
-    if (marked_.contains(process)) {
-      left.erase(rank);
-    }
-  }
-  return {left.begin(), left.end()};
-}
-
-// Ranks reach their marks one after another, unless only one of them has any.
 bool Watcher::marked_recorders_are_done() {
-  constexpr std::int64_t kLongestLagNs = 10 * kSecondNs;
-  if (marked_.empty() || !std::ranges::includes(stopped_, marked_)) {
-    marked_were_busy_ns_ = now_ns();
+  if (!marked_.has_ended(now_ns())) {
     return false;
   }
-  const std::vector<std::int64_t> left = unmarked_ranks();
-  if (!left.empty() && now_ns() - marked_were_busy_ns_ < kLongestLagNs / hang_watch_->divisor()) {
-    return false;
-  }
-  if (!left.empty()) {
-    warn(fmt::format(
-        "{} {} had not called cudaProfilerStart when the recording ended, and {} not in it",
-        left.size() == 1 ? "rank" : "ranks", fmt::join(left, ", "),
-        left.size() == 1 ? "is" : "are"));
+  if (const std::optional<std::string> warning = marked_.warning()) {
+    warn(*warning);
   }
   return true;
 }

@@ -14,6 +14,7 @@
 #include "profiler/format/settings.hpp"
 #include "profiler/launcher/card_users.hpp"
 #include "profiler/launcher/hang_watch.hpp"
+#include "profiler/launcher/marked_window.hpp"
 #include "profiler/launcher/native_frames.hpp"
 #include "profiler/launcher/stack_log.hpp"
 
@@ -65,7 +66,6 @@ class Watcher {
   void catch_up();
   void choose_processes(const ProcessList& processes);
   void note_cards_in(const std::vector<CardListing>& listings);
-  std::vector<std::int64_t> unmarked_ranks() const;
   void flush();
 
   recording::Settings settings_;
@@ -79,9 +79,7 @@ class Watcher {
   std::function<void(std::string_view)> on_name_;  // May be empty.
   std::set<int> with_cuda_;                        // The recorders, and those that have joined.
   std::set<int> awaited_;  // The recorders, and those that have been told to start.
-  std::set<int> marked_;
-  std::int64_t marked_were_busy_ns_ = 0;
-  std::map<int, std::int64_t> ranks_;               // By process.
+  MarkedWindow marked_;
   std::set<std::pair<int, std::string>> contexts_;  // A process and a card's UUID.
   std::set<std::string> python_frames_;             // Of a block.
   int interrupts_ = 0;

@@ -48,7 +48,7 @@ std::int64_t RecordedProcess::attachment_of(const recording::Record& record) con
 }
 
 bool RecordedProcess::died_young(Ns end_ns) const {
-  return loaded_ns_ && !has_stopped_ && end_ns - *loaded_ns_ < 2000 * kMillisecond;
+  return loaded_ns_ && !stopped_ns_ && end_ns - *loaded_ns_ < 2000 * kMillisecond;
 }
 
 bool RecordedProcess::may_have_been_terminated() const {
@@ -63,7 +63,7 @@ void RecordedProcess::read(const recording::Record& record, RecordedIds& ids) {
     case recording::Kind::process:
       ++images_;
       shapes_.begin_image(time_in(record));
-      has_stopped_ = false;
+      stopped_ns_.reset();
       loaded_ns_ = loaded_ns_.value_or(time_in(record));
       builder_.timeline().rank = record[1] > 0 ? std::optional(small(record[1] - 1)) : std::nullopt;
       has_rank_ = record[1] > 0;
@@ -214,7 +214,6 @@ void RecordedProcess::add_exception() {
 }
 
 void RecordedProcess::read_stop(const recording::Record& record) {
-  has_stopped_ = true;
   stopped_ns_ = time_in(record);
   has_failed_ = has_failed_ || record[1] != 0;
   builder_.cover({time_in(record), time_in(record)});
@@ -312,8 +311,8 @@ Span RecordedProcess::watched_within(Span window, const Recorded& run) const {
   if (run.was_attached && has_work() && !recorded_.bursts.empty()) {
     watched.start_ns = recorded_.bursts.front().start_ns;
   }
-  if (((run.began_late && has_work()) || marked_ns_) && has_stopped_ && !has_failed_) {
-    watched.end_ns = stopped_ns_;
+  if (((run.began_late && has_work()) || marked_ns_) && stopped_ns_ && !has_failed_) {
+    watched.end_ns = *stopped_ns_;
   }
   return watched;
 }
@@ -431,7 +430,7 @@ void RecordedProcess::finish(const std::string& file, Recorded run, Span window,
   recorded_.ending = run.ending;
   recorded_.began_late = run.began_late;
   recorded_.was_attached = run.was_attached;
-  recorded_.lacks_its_end = run.ending.is_known && !has_stopped_;
+  recorded_.lacks_its_end = run.ending.is_known && !stopped_ns_;
   recorded_.process = id_;
   recorded_.card_users = std::move(run.card_users);
   for (StackSample& sample : recorded_.stack_samples) {

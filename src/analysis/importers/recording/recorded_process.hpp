@@ -34,10 +34,10 @@ class RecordedProcess {
 
   bool has_work() const { return work_ > 0; }
   // False if it was killed, or skipped its exit handlers.
-  bool has_stopped() const { return has_stopped_; }
+  bool has_stopped() const { return stopped_ns_.has_value(); }
   // 0 unless its recorder saw it exit with another.
   int exit_status() const { return exit_status_; }
-  bool has_ended_well() const { return has_stopped_ && exit_status_ == 0 && exception_.empty(); }
+  bool has_ended_well() const { return stopped_ns_ && exit_status_ == 0 && exception_.empty(); }
   int parent() const { return parent_; }
   bool has_rank() const { return has_rank_; }
   // Its status may be no more than its answer to the SIGTERM of the process that it works for.
@@ -95,14 +95,13 @@ class RecordedProcess {
   std::int64_t dropped_ = 0;
   std::optional<Ns> loaded_ns_;
   std::optional<Ns> marked_ns_;
-  Ns stopped_ns_ = 0;
+  std::optional<Ns> stopped_ns_;
   int parent_ = 0;
   int exit_status_ = 0;
   bool has_rank_ = false;
   bool runs_its_parents_program_ = false;
   bool handled_sigterm_ = false;
   bool has_failed_ = false;
-  bool has_stopped_ = false;
   std::int64_t images_ = 0;  // After exec(), a new recorder counts its correlations anew.
 };
 
