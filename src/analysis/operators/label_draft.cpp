@@ -39,19 +39,22 @@ void LabelDraft::assign(const ActivityIds& work,
     const OperatorCall call = call_of(*first);
     // One call's launches may come from several places in a library, and so have several stacks.
     // Its cost must still count once.
-    const bool has_cost = (*operations)[call.operation].kind != OperatorKind::unknown;
+    const bool is_known = (*operations)[call.operation].kind != OperatorKind::unknown;
     const auto end = std::find_if(first + 1, work.end(), [&](std::uint32_t at) {
       const OperatorCall next = call_of(at);
       return next.number != call.number ||
-             (next.operation != call.operation && (!has_cost || next.operation == 0));
+             (next.operation != call.operation && (!is_known || next.operation == 0));
     });
     const bool has_main = !std::all_of(first, end, [&](std::uint32_t at) { return is_helper(at); });
     const auto weight = [&](std::uint32_t at) {
       return has_main && is_helper(at) ? 0 : 1 + static_cast<double>(activity(at).length_ns());
     };
     const double total = std::transform_reduce(first, end, 0.0, std::plus{}, weight);
-    const std::uint32_t operation =
-        call_of(*std::ranges::max_element(first, end, {}, weight)).operation;
+    // An aten::index tells its size only from its last launches on.
+    const auto largest = std::ranges::max_element(first, end, {}, [&](std::uint32_t at) {
+      return std::pair((*operations)[call_of(at).operation].cost.bytes.has_value(), weight(at));
+    });
+    const std::uint32_t operation = call_of(*largest).operation;
     for (bool is_first = true; first != end; ++first) {
       if (operation != 0) {
         const bool starts = weight(*first) > 0 && std::exchange(is_first, false);

@@ -169,7 +169,7 @@ struct RowNorm {
 };
 
 // LayerNorm with the scale in[3] and the shift in[4], then a Linear with the weights in[1] and the
-// bias in[2].
+// bias in[2]. more_out[0] is room for the normed rows, which a kernel need not use.
 struct LayerNormLinear {
   ElementType type = ElementType::fp32;
   std::int64_t rows = 0;

@@ -24,10 +24,8 @@ struct Layer {
             constant(name + "bias", outputs, Values::bias())};
   }
 
-  Tensor add_linear(const std::string& name, const Operation& operation, std::int64_t outputs,
-                    std::vector<Tensor> in) const {
-    return network->add(prefix + name.substr(0, name.size() - 1), operation, shape.type,
-                        rows() * outputs, std::move(in));
+  std::string step_name(const std::string& name) const {
+    return prefix + name.substr(0, name.size() - 1);
   }
 
   Tensor norm_and_linear(const std::string& norm, const std::string& name, const Tensor& x,
@@ -36,8 +34,12 @@ struct Layer {
     const Tensor shift = constant(norm + "bias", shape.width, Values::bias());
     std::vector<Tensor> in = linear_operands(name, x, outputs);
     in.insert(in.end(), {scale, shift});
-    return add_linear(name, op::LayerNormLinear{shape.type, rows(), shape.width, outputs, gelu},
-                      outputs, std::move(in));
+    const Tensor normed = network->temporary(shape.type, x.count);
+    Tensor out = network->temporary(shape.type, rows() * outputs);
+    network->add(step_name(name),
+                 op::LayerNormLinear{shape.type, rows(), shape.width, outputs, gelu}, {out, normed},
+                 std::move(in));
+    return out;
   }
 
   Tensor linear_onto(const Tensor& residual, const std::string& name, const Tensor& x) const {
@@ -49,7 +51,7 @@ struct Layer {
                             .outputs = shape.width,
                             .bias = true,
                             .residual = true};
-    return add_linear(name, linear, shape.width, std::move(in));
+    return network->add(step_name(name), linear, shape.type, residual.count, std::move(in));
   }
 
   // Reads the heads where the projection left them, and writes them where the next one reads.

@@ -21,7 +21,7 @@ struct SearchSpec {
   std::function<Inference(Network&, std::int64_t size)> build;
 };
 
-// With each library's first choice of kernels: a search is about room, and has many trials to make.
+// With each operation's first kernel: a search is about room, and has many trials to make.
 double step_ms(const Session& session, const SearchSpec& spec, std::int64_t size) {
   Network network(session.backend(), session.plan().seed);
   const Pass pass = spec.build(network, size).pass;

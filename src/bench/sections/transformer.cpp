@@ -15,7 +15,10 @@ void run_transformer(Session& session) {
   const Case result = session.attempt({"encoder", "Inference"}, [&](Case& one) {
     one.workload = fmt::format("{} layers of width {}, {} × {} tokens in {}", shape.layers,
                                shape.width, shape.batch, shape.tokens, name_of(shape.type));
-    one.revision = session.on_gpu() ? std::optional(1) : std::nullopt;
+    // Only Hopper has kernels of our own for it.
+    if (session.backend().device().gpu.value_or(GpuFacts{}).compute_capability == 90) {
+      one.revision = 1;
+    }
     Network network(session.backend(), session.plan().seed);
     const Inference encoder = build_encoder(network, shape);
     measure_inference(session, one, encoder,

@@ -370,7 +370,9 @@ TEST_P(CpuModels, TheCheckCatchesEachOutputThatIsOnePercentOff) {
   Network network(*backend, 12);
   for (const Step& step : every_operation(network)) {
     for (const Tensor& output : step.out) {
-      if (output.count == 0) {
+      const bool is_scratch = std::holds_alternative<op::LayerNormLinear>(step.operation) &&
+                              &output == &step.out.back();
+      if (output.count == 0 || is_scratch) {
         continue;
       }
       std::vector<std::vector<float>> before;

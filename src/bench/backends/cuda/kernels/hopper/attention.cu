@@ -271,7 +271,7 @@ bool can_run(const op::Attention& attention) {
          std::max(attention.batch, attention.heads) <= kMostInAGrid &&
          is_matrix(attention.query_strides, attention.queries) &&
          is_matrix(attention.key_strides, attention.keys) &&
-         is_matrix(attention.out_strides, attention.queries) && compiled_for<attention_kernel>(90);
+         is_matrix(attention.out_strides, attention.queries) && can_launch<attention_kernel>();
 }
 
 cudaError_t run(const op::Attention& attention, const Call& call) {

@@ -129,7 +129,9 @@ class RowSums {
   Sums products_[2]{};
 };
 
-// Standardizes a row in fp16. The factor has two parts, so that its rounding adds no error.
+// Standardizes a row in fp16, at a third of the cost of fp32. The factor has two parts, so a
+// centred row gets one rounding more than it would there. The error grows with the mean over the
+// deviation, which is small in the encoder.
 struct RowScale {
   __device__ RowScale(float sum, float squares) {
     const float mean = sum / kWidth;
@@ -294,7 +296,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 bool can_run(const op::LayerNormLinear& both) {
   return both.type == ElementType::fp16 && both.inputs == kWidth &&
          both.outputs % kTurnOutputs == 0 && both.outputs / kTurnOutputs <= kMostTurns &&
-         compiled_for<layer_norm_linear_kernel<false>>(90);
+         can_launch<layer_norm_linear_kernel<false>>();
 }
 
 cudaError_t run(const op::LayerNormLinear& both, const Call& call) {

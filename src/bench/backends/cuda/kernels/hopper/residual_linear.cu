@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(kThreads, 1)
 bool can_run(const op::Linear& linear) {
   return linear.type == ElementType::fp16 && linear.bias && linear.residual && !linear.gelu &&
          linear.outputs % kColumns == 0 && linear.inputs % kRowValues == 0 &&
-         linear.inputs / kRowValues >= kStages && compiled_for<residual_linear_kernel>(90);
+         linear.inputs / kRowValues >= kStages && can_launch<residual_linear_kernel>();
 }
 
 cudaError_t run(const op::Linear& linear, const Call& call) {

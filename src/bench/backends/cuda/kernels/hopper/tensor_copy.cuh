@@ -14,6 +14,9 @@ struct Matrix {
   std::int64_t row_stride = columns;
 };
 
+// Whether the driver offers what map_rows() needs.
+bool can_map_rows();
+
 // A tile is `tile_rows` × kRowValues. Rows past the matrix's end are read as zeros, and are not
 // written.
 [[nodiscard]] cudaError_t map_rows(CUtensorMap& map, Matrix matrix, int tile_rows);
@@ -120,8 +123,8 @@ class Pipeline {
     full_[tile % kStages].arrive_and_expect(bytes);
   }
 
-  // Every multiplying warp awaits and releases every tile, whether it reads it or not. If it has
-  // loaded from the tile itself, it calls fence_before_copies() first.
+  // A stage is filled again once every multiplying warp has released it, whether it read the tile
+  // or not. A warp that has loaded from the tile itself calls fence_before_copies() first.
   __device__ Stage& await(unsigned tile) {
     full_[tile % kStages].wait(tile / kStages);
     return stage(tile);
@@ -138,6 +141,11 @@ class Pipeline {
   Barrier full_[kStages];
   Barrier free_[kStages];
 };
+
+template <auto kKernel>
+bool can_launch() {
+  return compiled_for<kKernel>(90) && can_map_rows();
+}
 
 // Launches a kernel whose shared memory is one `Shared`.
 template <auto kKernel, class Shared, class Problem>
