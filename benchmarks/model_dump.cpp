@@ -86,8 +86,17 @@ void dump_llama(const Dump& dump) {
 Inference build_inference(const Dump& dump, const std::string& model) {
   Network& network = *dump.network;
   if (model == "encoder") {
-    return build_encoder(network, {dump.choose_type(ElementType::fp16), dump.on_gpu() ? 8 : 2,
-                                   dump.on_gpu() ? 1024 : 256});
+    Inference encoder = build_encoder(network, {dump.choose_type(ElementType::fp16),
+                                                dump.on_gpu() ? 8 : 2, dump.on_gpu() ? 1024 : 256});
+    // Timing chooses these where they run, though one is not its operation's first.
+    for (const Step& step : encoder.pass) {
+      for (std::size_t at = 0; at < step.choice->kernels.size(); ++at) {
+        if (step.choice->kernels[at].implementation.ends_with("for Hopper")) {
+          step.choice->chosen = at;
+        }
+      }
+    }
+    return encoder;
   }
   if (model == "conv") {
     return build_convolution(network, {dump.choose_type(ElementType::fp16), 4, 224, 3, 64, 7, 2});

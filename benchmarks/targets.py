@@ -14,7 +14,7 @@ BURST_OR_COPY = re.compile(r"gemm\.gemm_[a-z0-9]+_TFLOPS|gemm\.rect\..*|bandwidt
 # From a section: its block in the report, what it is called, and the least ratio.
 MODEL_TARGETS = {
     "train": ("train_cnn.", "ResNet-18 training at each batch", 1.5),
-    "transformer": ("transformer.", "The encoder", 1.2),
+    "transformer": ("transformer.", "The encoder", 1.5),
     "sdp": ("sdp_attention.", "Attention at each length", 0.99),
     "conv": ("conv.", "Each convolution", 1.0),
 }
