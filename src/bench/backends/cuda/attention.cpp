@@ -32,6 +32,12 @@ std::vector<Kernel> tiled(const op::Attention& attention, Target target) {
     throw Unsupported("on the GPU, a head of tiled attention is 64 or 128 wide");
   }
   if (attention.mask != op::Mask::up_to_position) {
+    if (!kernels::can_attend_in_tiles(attention.type)) {
+      throw Unsupported(fmt::format(
+          "this build is for an older card, and has no tiled attention in {}; build with `make "
+          "CUDA_ARCH={}`",
+          name_of(attention.type), capability_of(target)));
+    }
     return {own_kernel("tiles on WMMA", attention, target, 0, kernels::attend_in_tiles)};
   }
   if (attention.heads > kernels::kMostHeadsOnAKey * attention.key_heads) {
@@ -136,7 +142,9 @@ std::vector<Kernel> lower(const op::Attention& attention, Target target) {
     own.attention_mode = AttentionMode::flash;
     found.insert(found.begin() + 1, std::move(own));
   }
-  found.push_back(in_mode(AttentionMode::mem, attention, target).at(0));
+  if (kernels::can_attend_in_tiles(attention.type)) {
+    found.push_back(in_mode(AttentionMode::mem, attention, target).at(0));
+  }
   return found;
 }
 

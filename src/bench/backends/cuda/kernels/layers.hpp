@@ -70,6 +70,7 @@ bool can_run(const op::Attention& attention);
 [[nodiscard]] cudaError_t run(const op::NextToken& next, const Call& call);
 
 // tiled_attention.cu; a head is 64 or 128 wide.
+bool can_attend_in_tiles(ElementType type);
 [[nodiscard]] cudaError_t attend_in_tiles(const op::Attention& attention, const Call& call);
 
 // cached_attention.cu; so it is here, for Mask::up_to_position.

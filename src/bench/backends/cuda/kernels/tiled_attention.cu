@@ -201,8 +201,8 @@ __device__ void attend(const op::Attention& attention, const Addresses& data) {
 template <class T, int kWidth>
 __global__ void __launch_bounds__(kWarps* kWarpThreads)
     tiled_kernel(op::Attention attention, Addresses data) {
-  // WMMA has bf16 from compute capability 8.0. The lowering refuses older cards; code that was
-  // built for them and runs on a newer one must not pass for a result.
+  // WMMA has bf16 from compute capability 8.0. Code for an older card is never launched with it,
+  // and must not pass for a result if it were.
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
   constexpr bool kHasType = true;
 #else
@@ -216,6 +216,10 @@ __global__ void __launch_bounds__(kWarps* kWarpThreads)
 }
 
 }  // namespace
+
+bool can_attend_in_tiles(ElementType type) {
+  return type == ElementType::fp16 || compiled_for<tiled_kernel<__nv_bfloat16, 64>>(80);
+}
 
 cudaError_t attend_in_tiles(const op::Attention& attention, const Call& call) {
   const Grid grid{attention.batch * attention.heads * divide_up(attention.queries, kTileQueries),
