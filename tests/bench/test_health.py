@@ -10,6 +10,8 @@ from harness import ROOT, case, recorded, save, scaled
 CARDS = json.loads((ROOT / "data/cards.json").read_text())
 SW_THERMAL = "sw_thermal_slowdown"
 
+OLDER_CODE = "this build's kernels are for a much older card, so …"
+
 
 def causes(report):
     return [problem["cause"] for problem in report["health"]["problems"]]
@@ -146,6 +148,7 @@ def test_each_problem_is_named_alone_and_fails_the_check(gpuscope, cause, change
         lambda r: scaled(r, 0.2, "sdp")["warnings"].append(
             "attention ran on a slower kernel than the card has: no"
         ),
+        lambda r: scaled(r, 0.2, "conv", "activations")["warnings"].append(OLDER_CODE),
         lambda r: add_burn(r, [640] * 50 + [300] + [640] * 49),
         lambda r: scaled(r, 1.3, "gemm"),
         lambda r: case(scaled(r, 0.5, "activations"), "activations", "layernorm_gelu").update(
@@ -157,6 +160,11 @@ def test_each_problem_is_named_alone_and_fails_the_check(gpuscope, cause, change
 def test_what_is_normal_accuses_no_card(gpuscope, change):
     change(report := recorded())
     assert gpuscope.judge(report, "--check")["health"]["verdict"] == "healthy"
+
+
+def test_a_build_for_an_older_card_excuses_no_slow_matmul(gpuscope):
+    scaled(report := recorded(), 0.6, "gemm")["warnings"].append(OLDER_CODE)
+    assert gpuscope.judge(report)["health"]["verdict"] == "degraded"
 
 
 @pytest.mark.parametrize(

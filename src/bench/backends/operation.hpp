@@ -108,6 +108,9 @@ struct Operands {
 // How the warning begins when attention falls back.
 inline constexpr const char* kSlowAttention = "attention ran on a slower kernel than the card has";
 
+// And when the card runs our kernels without instructions that it has.
+inline constexpr const char* kOlderCode = "this build's kernels are for a much older card";
+
 // One way in which a backend carries out an operation. It must not outlive the backend.
 struct Kernel {
   std::string implementation;

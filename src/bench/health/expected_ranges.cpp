@@ -55,9 +55,14 @@ void set_share(Case& one, const gpu::Datasheet* card) {
 
 // Whether the case ran as those did from which the ranges come.
 bool ran_as_usual(const BenchResult& result, const Case& one) {
-  const bool slow_attention = std::ranges::any_of(
-      result.warnings, [](const std::string& text) { return text.starts_with(kSlowAttention); });
-  const bool other_mode = result.meta.compile == false || slow_attention ||
+  const auto warns = [&](const char* start) {
+    return std::ranges::any_of(result.warnings,
+                               [=](const std::string& text) { return text.starts_with(start); });
+  };
+  if (warns(kOlderCode) && (!is_hardware(one) || one.section == "activations")) {
+    return false;
+  }
+  const bool other_mode = result.meta.compile == false || warns(kSlowAttention) ||
                           (one.section == "sdp" && result.meta.sdp.value_or("auto") != "auto");
   return one.ok() && !one.shrunk_from && !result.meta.legacy && (is_hardware(one) || !other_mode);
 }

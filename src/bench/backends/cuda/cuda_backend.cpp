@@ -9,6 +9,7 @@
 #include "base/os/pages.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "bench/backends/cuda/kernels/kernels.hpp"
 #include "bench/backends/cuda/layers.hpp"
 #include "bench/backends/host_data.hpp"
 
@@ -158,12 +159,22 @@ std::vector<Kernel> CudaBackend::lower(const Operation& operation) {
 }
 
 std::vector<std::string> CudaBackend::take_warnings() {
-  if (timer_.gave_up_on_gate() && !std::exchange(warned_of_gate_, true)) {
-    return {
-        "kernel launches block, so short kernels read too slow; unset CUDA_LAUNCH_BLOCKING, and "
-        "run without a profiler or debugger"};
+  std::vector<std::string> warnings;
+  // Compute capability 8.0 brought the instructions that most of our kernels' speed rests on.
+  if (const int capability = device_.gpu.value_or(GpuFacts{}).compute_capability;
+      !std::exchange(has_checked_code_, true) && capability >= 80 &&
+      !kernels::is_compiled_for(80)) {
+    warnings.push_back(
+        fmt::format("{}, so the models and LayerNorm + GELU read too slow, and are not judged; "
+                    "build with `make CUDA_ARCH={}`",
+                    kOlderCode, capability));
   }
-  return {};
+  if (timer_.gave_up_on_gate() && !std::exchange(warned_of_gate_, true)) {
+    warnings.emplace_back(
+        "kernel launches block, so short kernels read too slow; unset CUDA_LAUNCH_BLOCKING, and "
+        "run without a profiler or debugger");
+  }
+  return warnings;
 }
 
 }  // namespace gpuscope::cuda

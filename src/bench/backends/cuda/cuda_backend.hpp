@@ -58,6 +58,7 @@ class CudaBackend final : public Backend {
   // For checks. It is taken at the start, so that a check works however full the card has become.
   DeviceMemory staging_;
   bool warned_of_gate_ = false;
+  bool has_checked_code_ = false;
 };
 
 }  // namespace gpuscope::cuda

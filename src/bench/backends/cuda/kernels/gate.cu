@@ -39,4 +39,8 @@ cudaError_t probe_device_code() {
   return cudaFuncGetAttributes(&attributes, gate_kernel);
 }
 
+bool is_compiled_for(int compute_capability) {
+  return compiled_for<gate_kernel>(compute_capability);
+}
+
 }  // namespace gpuscope::cuda::kernels

@@ -22,6 +22,7 @@ struct GateFlags {
 [[nodiscard]] cudaError_t increment(double* counter, cudaStream_t stream);
 // Fails when the build has no code that the current device can run.
 [[nodiscard]] cudaError_t probe_device_code();
+bool is_compiled_for(int compute_capability);  // Or for a later one.
 
 // data.cu
 using Count = unsigned long long;
