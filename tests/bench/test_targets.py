@@ -27,7 +27,7 @@ def test_each_target_fails_on_its_own():
 
 
 def model_verdicts(
-    train=(16, 16), encoder=13, attention=10, conv=10.1, decodes=((0.9, 0.81, 8e9),)
+    train=(16, 16), encoder=15.5, attention=10, conv=10.1, decodes=((0.9, 0.81, 8e9),)
 ):
     rows = [Row(f"train_cnn.per_batch.{i}.imgs_per_s", [x], [10]) for i, x in enumerate(train)]
     rows += [
@@ -53,7 +53,7 @@ def test_each_model_target_fails_on_its_own():
 
     assert missed() == []
     assert missed(train=(16, 14.9)) == [0]
-    assert missed(encoder=11.9) == [1]
+    assert missed(encoder=14.9) == [1]
     assert missed(attention=9.8) == [2]
     assert missed(conv=9.9) == [3]
     assert missed(decodes=[(0.87, 0.81, 8e9)]) == missed(decodes=[(None, 0.81, 8e9)]) == [4]
