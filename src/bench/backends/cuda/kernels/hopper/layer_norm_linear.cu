@@ -280,15 +280,8 @@ __global__ void __launch_bounds__(kThreads, 1)
     layer_norm_linear_kernel(const __grid_constant__ Problem problem) {
   auto& shared = shared_memory<Shared>();
   shared.pipeline.reset();
-  if (const int warp = warp_index(); warp < kWarps) {
-    take_registers();
-    multiply_rows<kGelu>(shared, problem, warp);
-  } else {
-    give_up_registers();
-    if (warp == kWarps && is_elected()) {
-      copy_operands(shared, problem);
-    }
-  }
+  specialize_warps([&](int warp) { multiply_rows<kGelu>(shared, problem, warp); },
+                   [&] { copy_operands(shared, problem); });
 }
 
 }  // namespace

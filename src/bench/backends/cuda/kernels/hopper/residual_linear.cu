@@ -7,7 +7,6 @@ namespace gpuscope::cuda::kernels::hopper {
 namespace {
 
 constexpr int kGroups = 2;  // That multiply. A third starts the copies.
-constexpr int kWarps = kGroups * kGroupWarps;
 constexpr int kThreads = (kGroups + 1) * kGroupThreads;
 constexpr int kColumns = 256;
 constexpr int kColumnTiles = kColumns / kRowValues;
@@ -130,15 +129,8 @@ __global__ void __launch_bounds__(kThreads, 1)
     residual_linear_kernel(const __grid_constant__ Problem problem) {
   auto& pipeline = shared_memory<Shared>();
   pipeline.reset();
-  if (const int warp = warp_index(); warp < kWarps) {
-    take_registers();
-    multiply_rows(pipeline, problem, warp);
-  } else {
-    give_up_registers();
-    if (warp == kWarps && is_elected()) {
-      copy_operands(pipeline, problem);
-    }
-  }
+  specialize_warps([&](int warp) { multiply_rows(pipeline, problem, warp); },
+                   [&] { copy_operands(pipeline, problem); });
 }
 
 }  // namespace

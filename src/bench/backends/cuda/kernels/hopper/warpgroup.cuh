@@ -105,9 +105,21 @@ __device__ inline bool is_elected() {
   return elected != 0;
 }
 
-// In a block of three warpgroups, one that only starts copies hands its registers to the others.
-__device__ inline void give_up_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 24;"); }
-__device__ inline void take_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 240;"); }
+// For a block of three warpgroups. Two call multiply(warp). The third hands its registers over to
+// them, and one of its threads calls copy().
+template <class Multiply, class Copy>
+__device__ void specialize_warps(const Multiply& multiply, const Copy& copy) {
+  constexpr int kMultiplyingWarps = 2 * kGroupWarps;
+  if (const int warp = warp_index(); warp < kMultiplyingWarps) {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
+    multiply(warp);
+  } else {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+    if (warp == kMultiplyingWarps && is_elected()) {
+      copy();
+    }
+  }
+}
 
 // Barriers between two warpgroups. Number 0 is that of __syncthreads().
 __device__ inline void wait_at(int barrier) {
