@@ -7,7 +7,8 @@ namespace gpuscope::bench {
 namespace {
 
 // The matmul's outputs where some rows cross some columns.
-Expectation sample_matmul(const op::Gemm& gemm, Probe& probe) {
+Expectation sample_matmul(const op::Gemm& gemm, Probe& probe,
+                          const PrepareRow& prepare = std::identity{}) {
   const Indices columns = probe.pick(gemm.n, 6);
   std::vector<Numbers> b_columns;
   for (const std::int64_t column : columns) {
@@ -16,8 +17,8 @@ Expectation sample_matmul(const op::Gemm& gemm, Probe& probe) {
   }
   Expectation matmul;
   for (const std::int64_t row : probe.pick(gemm.m, 4)) {
-    const Numbers a_row =
-        gemm.a_transposed ? probe.in(0, row, gemm.k, gemm.m) : probe.in(0, row * gemm.k, gemm.k);
+    const Numbers a_row = prepare(gemm.a_transposed ? probe.in(0, row, gemm.k, gemm.m)
+                                                    : probe.in(0, row * gemm.k, gemm.k));
     for (std::size_t i = 0; i < columns.size(); ++i) {
       add_total(matmul, row * gemm.n + columns[i], dot(a_row, b_columns[i]));
     }
@@ -34,9 +35,10 @@ Expectations expect(const op::Copy& copy, Probe& probe) {
 
 Expectations expect(const op::Gemm& gemm, Probe& probe) { return {sample_matmul(gemm, probe)}; }
 
-Expectations expect(const op::Linear& linear, Probe& probe) {
+Expectations expect(const op::Linear& linear, Probe& probe, const PrepareRow& prepare) {
   Expectation out = sample_matmul(
-      {.m = linear.rows, .n = linear.outputs, .k = linear.inputs, .b_transposed = true}, probe);
+      {.m = linear.rows, .n = linear.outputs, .k = linear.inputs, .b_transposed = true}, probe,
+      prepare);
   const Numbers nothing(out.indices.size());
   Indices columns;
   for (const std::int64_t index : out.indices) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -75,7 +76,10 @@ Numbers softmax(Numbers scores);
 // dense.cpp
 Expectations expect(const op::Copy& copy, Probe& probe);
 Expectations expect(const op::Gemm& gemm, Probe& probe);
-Expectations expect(const op::Linear& linear, Probe& probe);
+// `prepare` turns a row of in[0] into the one that is multiplied.
+using PrepareRow = std::function<Numbers(Numbers)>;
+Expectations expect(const op::Linear& linear, Probe& probe,
+                    const PrepareRow& prepare = std::identity{});
 Expectations expect(const op::SumRows& sum, Probe& probe);
 Expectations expect(const op::CrossEntropy& loss, Probe& probe);
 Expectations expect(const op::Sgd& sgd, Probe& probe);

@@ -6,7 +6,6 @@
 
 #include "bench/checks/expectation.hpp"
 #include "bench/checks/windows.hpp"
-#include "bench/workloads/reference.hpp"
 
 namespace gpuscope::bench {
 namespace {
@@ -220,26 +219,13 @@ Expectations expect(const op::RowNorm& norm, Probe& probe) {
 Expectations expect(const op::LayerNormLinear& both, Probe& probe) {
   const Numbers scale = probe.in(3, 0, both.inputs);
   const Numbers shift = probe.in(4, 0, both.inputs);
-  const Indices columns = probe.pick(both.outputs, 6);
-  const Numbers bias = probe.in(2, columns);
-  std::vector<Numbers> weights;
-  for (const std::int64_t column : columns) {
-    weights.push_back(probe.in(1, column * both.inputs, both.inputs));
-  }
-  Expectation out;
-  for (const std::int64_t row : probe.pick(both.rows, 4)) {
-    Numbers x = probe.in(0, row * both.inputs, both.inputs);
+  return expect(both.linear(), probe, [&](Numbers x) {
     const Moments moments = moments_of(x);
     for (std::size_t i = 0; i < x.size(); ++i) {
       x[i] = moments.normalised(x[i]) * scale[i] + shift[i];
     }
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      Total total = dot(x, weights[i]);
-      total.sum = both.gelu ? gelu(total.sum + bias[i]) : total.sum + bias[i];
-      add_total(out, row * both.outputs + columns[i], total);
-    }
-  }
-  return {out};
+    return x;
+  });
 }
 
 }  // namespace gpuscope::bench
