@@ -9,13 +9,8 @@
 namespace gpuscope::launcher {
 
 void MarkedWindow::read(const recording::Record& record) {
-  if (record.kind == recording::Kind::process) {
-    stopped_.erase(record.process);
-    if (record[1] > 0) {
-      ranks_[record.process] = record[1] - 1;
-    }
-  } else if (record.kind == recording::Kind::stop) {
-    stopped_.insert(record.process);
+  if (record.kind == recording::Kind::process && record[1] > 0) {
+    ranks_[record.process] = record[1] - 1;
   } else if (record.kind == recording::Kind::marked) {
     marked_.insert(record.process);
   }
@@ -24,7 +19,7 @@ void MarkedWindow::read(const recording::Record& record) {
 std::vector<std::string> MarkedWindow::unmarked_ranks() const {
   std::set<std::int64_t> left;
   for (const auto& [process, rank] : ranks_) {
-    if (!stopped_.contains(process)) {
+    if (!stopped_->contains(process)) {
       left.insert(rank);
     }
   }
@@ -40,7 +35,7 @@ std::vector<std::string> MarkedWindow::unmarked_ranks() const {
 }
 
 bool MarkedWindow::has_ended(std::int64_t now_ns) {
-  if (marked_.empty() || !std::ranges::includes(stopped_, marked_)) {
+  if (marked_.empty() || !std::ranges::includes(*stopped_, marked_)) {
     last_open_ns_ = now_ns;
     return false;
   }

@@ -15,8 +15,9 @@ namespace gpuscope::launcher {
 class MarkedWindow {
  public:
   // Ranks reach their marks one after another, unless only one of them has any. So once the marked
-  // ones have stopped, the others get this long.
-  explicit MarkedWindow(std::int64_t longest_lag_ns) : longest_lag_ns_(longest_lag_ns) {}
+  // ones have stopped, the others get this long. The caller keeps `stopped` up to date.
+  MarkedWindow(std::int64_t longest_lag_ns, const std::set<int>& stopped)
+      : longest_lag_ns_(longest_lag_ns), stopped_(&stopped) {}
 
   void read(const recording::Record& record);
 
@@ -30,9 +31,9 @@ class MarkedWindow {
   std::vector<std::string> unmarked_ranks() const;
 
   std::int64_t longest_lag_ns_;
+  const std::set<int>* stopped_;
   std::int64_t last_open_ns_ = 0;
   std::set<int> marked_;
-  std::set<int> stopped_;
   std::map<int, std::int64_t> ranks_;  // By process.
 };
 

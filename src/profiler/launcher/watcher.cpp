@@ -40,7 +40,7 @@ Watcher::Watcher(recording::Settings settings, const std::vector<std::string>& c
       card_users_(&card_users),
       hang_watch_(&hang_watch),
       on_name_(std::move(on_name)),
-      marked_(10 * kSecondNs / hang_watch.divisor()) {
+      marked_(10 * kSecondNs / hang_watch.divisor(), stopped_) {
   const std::string first_line =
       fmt::format("{}{}", output::kRecordingMark, recording::kVersionLine);
   writer_.add(

@@ -79,13 +79,13 @@ class Watcher {
   std::function<void(std::string_view)> on_name_;  // May be empty.
   std::set<int> with_cuda_;                        // The recorders, and those that have joined.
   std::set<int> awaited_;  // The recorders, and those that have been told to start.
-  MarkedWindow marked_;
   std::set<std::pair<int, std::string>> contexts_;  // A process and a card's UUID.
   std::set<std::string> python_frames_;             // Of a block.
   int interrupts_ = 0;
   std::set<std::string> used_cards_;
   std::set<int> recorders_;
   std::set<int> stopped_;
+  MarkedWindow marked_;
   std::set<int> unreached_;  // They have CUDA's driver, and not the recorder's variable.
   NativeFrames native_frames_;
   std::set<std::string> warnings_;
